@@ -1,0 +1,119 @@
+#include "ir/ops/conv.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+#include "ir/epilogue.h"
+#include "ir/layout.h"
+
+namespace planish {
+namespace {
+
+// Outputs [output, output + count) of a plane take tap `tap` from inputs input, input + stride, ...
+struct Run {
+  int64_t tap, input, output, count;
+};
+
+// Every product of one input plane with one filter, padding left out.
+std::vector<Run> runs_of(const Window& window, const Shape& from, const Shape& to) {
+  const int last = window.rank() - 1;
+  std::vector<Run> runs;
+  Shape tap(window.rank(), 0);
+  int64_t tap_number = 0;
+  do {
+    const auto source = [&](int axis, int64_t index) {
+      return index * window.strides[axis] - window.pads_before[axis] + tap[axis] * window.dilations[axis];
+    };
+    const auto first_from = [&](int64_t bound) {
+      return std::min(to[last], ceil_div(std::max<int64_t>(0, bound - source(last, 0)), window.strides[last]));
+    };
+    const int64_t begin = first_from(0);
+    const int64_t end = first_from(from[last]);
+    Shape row(last, 0);
+    do {
+      Run run{tap_number, 0, 0, end - begin};
+      for (int axis = 0; axis <= last; ++axis) {
+        const int64_t index = axis == last ? begin : row[axis];
+        if (source(axis, index) < 0 || source(axis, index) >= from[axis]) run.count = 0;
+        run.input = run.input * from[axis] + source(axis, index);
+        run.output = run.output * to[axis] + index;
+      }
+      if (run.count > 0) runs.push_back(run);
+    } while (next_index(row, to));
+    ++tap_number;
+  } while (next_index(tap, window.kernel));
+  return runs;
+}
+
+}  // namespace
+
+std::string Conv::attributes() const {
+  return fmt::format("{} groups {}{}{}", to_string(window), groups,
+                     splits.empty() ? "" : " splits " + to_string(splits), to_string(epilogue));
+}
+
+std::vector<TensorType> Conv::infer(Types inputs) const {
+  const TensorType& x = inputs[0];
+  const TensorType& w = inputs[1];
+  if (!is_float(x.dtype) || w.dtype != x.dtype || inputs[2].dtype != x.dtype)
+    fail("cannot convolve {} with weights {} and bias {}: all must have one floating-point type", to_string(x),
+         to_string(w), to_string(inputs[2]));
+  if (x.rank() < 3 || w.rank() != x.rank() ||
+      !std::equal(w.shape.begin() + 2, w.shape.end(), window.kernel.begin(), window.kernel.end()))
+    fail("cannot convolve {} with weights {} and kernel {}", to_string(x), to_string(w), to_string(window.kernel));
+  if (groups < 1 || w.shape[0] % groups != 0)
+    fail("the {} filters of weights {} cannot form {} groups", w.shape[0], to_string(w), groups);
+  if (x.shape[1] % groups != 0 || x.shape[1] / groups != w.shape[1])
+    fail("the input {} has {} channels, but weights {} take {} for each of {} group(s)", to_string(x), x.shape[1],
+         to_string(w), w.shape[1], groups);
+  if (inputs[2].shape != Shape{w.shape[0]})
+    fail("the bias {} does not match the {} filters of weights {}", to_string(inputs[2]), w.shape[0], to_string(w));
+
+  const TensorType result{x.dtype, window.output_shape(x.shape, w.shape[0])};
+  if (splits.empty()) return {result};
+  std::vector<TensorType> parts(splits.size(), result);
+  for (size_t i = 0; i < splits.size(); ++i) parts[i].shape[1] = splits[i];
+  return parts;
+}
+
+void Conv::reference(Tensors inputs, Tensors outputs) const {
+  const std::vector<double> x = inputs[0].doubles();
+  const std::vector<double> w = inputs[1].doubles();
+  const std::vector<double> bias = inputs[2].doubles();
+  const int64_t filters = inputs[1].shape()[0];
+  const int64_t depth = inputs[1].shape()[1];
+  const Shape shape = window.output_shape(inputs[0].shape(), filters);
+  const Shape from(inputs[0].shape().begin() + 2, inputs[0].shape().end());
+  const Shape to(shape.begin() + 2, shape.end());
+  const int64_t in_plane = element_count(from);
+  const int64_t out_plane = element_count(to);
+  const int64_t taps = window.taps();
+  const int64_t stride = window.strides.back();
+  const std::vector<Run> runs = runs_of(window, from, to);
+
+  std::vector<double> y(element_count(shape));
+  for (int64_t plane = 0; plane < shape[0] * filters; ++plane) {
+    const int64_t filter = plane % filters;
+    const int64_t group = plane / (filters / groups);  // Counting on through the batch.
+    double* sums = y.data() + plane * out_plane;
+    std::fill_n(sums, out_plane, bias[filter]);
+    for (int64_t c = 0; c < depth; ++c) {
+      for (const Run& run : runs) {
+        const double weight = w[(filter * depth + c) * taps + run.tap];
+        const double* source = &x[(group * depth + c) * in_plane + run.input];
+        for (int64_t i = 0; i < run.count; ++i) sums[run.output + i] += weight * source[i * stride];
+      }
+    }
+  }
+
+  const Tensor result = Tensor::from_doubles({inputs[0].dtype(), shape}, y);
+  apply_epilogue(epilogue, result, inputs.subspan(kOperands));
+  int64_t first = 0;
+  for (const Tensor& output : outputs) {
+    copy_strided(result.data(), Layout::dense(shape).sliced(1, first, output.shape()[1]), output.data(),
+                 Layout::dense(output.shape()), size_of(output.dtype()));
+    first += output.shape()[1];
+  }
+}
+
+}  // namespace planish
