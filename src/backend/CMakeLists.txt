@@ -1,0 +1,1 @@
+planish_layer(backend planish_ir)

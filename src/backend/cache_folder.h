@@ -1,0 +1,17 @@
+// Where timings and compiled kernels are kept between processes.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/file.h"
+
+namespace planish {
+
+// Entries lie under $PLANISH_CACHE_DIR, else $XDG_CACHE_HOME/planish, else ~/.cache/planish; `name` is a relative
+// path. Each carries a checksum, and is replaced atomically. A cache only saves time: a missing or damaged entry is a
+// miss, and a folder that cannot be written gets one notice.
+std::optional<Bytes> read_cache_entry(const std::string& name);
+void write_cache_entry(const std::string& name, std::string_view contents);
+
+}  // namespace planish

@@ -1,0 +1,60 @@
+// One fused op with its operands laid out in memory: what a target is asked to run.
+#pragma once
+
+#include "backend/precision.h"
+#include "ir/constant.h"
+#include "ir/layout.h"
+#include "ir/op.h"
+
+namespace planish {
+
+// Every buffer starts at a multiple of this, the caller's included.
+inline constexpr int64_t kBufferAlignment = 16;
+
+struct Operand {
+  // What is in memory, and what the op sees. They differ only among float32, float16 and bfloat16: a kernel converts
+  // as it loads and stores, and computes in float32.
+  DType dtype = DType::kFloat32;
+  DType logical = DType::kFloat32;
+  // From the start of the buffer. The offset tells a tactic the alignment; the address a kernel gets includes it.
+  Layout layout;
+  int buffer = -1;                   // Which of the schedule's buffers; -1 for a constant.
+  std::optional<Constant> constant;  // Then the layout is over its row-major elements.
+
+  const Shape& shape() const { return layout.shape; }
+};
+
+// Layouts that the scheduler promises, so that fast kernels need no others:
+//
+// - Conv and Pool: input 0 and the outputs are channels-last (Layout::pixel_pitch), with an offset and a pitch that
+//   are multiples of TargetTraits::pixel_alignment. A Conv's input has the precision's activation_type(), and its
+//   outputs that type or float32. The exception is a stem, a Conv with one group and at most kStemChannels input
+//   channels: it reads any layout, of that type or float32. Constant weights and biases are dense.
+// - Epilogue operands are already broadcast to the result's shape, and have any strides.
+// - Pointwise: all operands have one shape, of rank at most kMaxLoopRank once simplified(), and any strides. Every
+//   copy, cast and transposition is one of these.
+// - MatMul, Reduce, Softmax, Gather and Resize: any strides. A product with a constant matrix arrives as a Conv.
+// - Any other op: dense.
+// - Concat and View never become steps. Neither does an op with no output elements; inputs may be empty.
+// - An output overlaps no other operand, and the gaps in its layout belong to other tensors: never write to them,
+//   and never let what they hold reach a result.
+struct Step {
+  Op op;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  Precision precision = Precision::kFp32;
+  std::vector<std::string> origins;  // The user's nodes.
+};
+
+inline constexpr int64_t kStemChannels = 4;
+inline constexpr int kMaxLoopRank = 8;
+// Fusion stops at these many inputs to an expression, the accumulator of an epilogue included.
+inline constexpr int kMaxExprInputs = 8;
+
+// Everything about a step that can change which tactic is fastest; no weights and no addresses.
+std::string signature(const Step& step);
+// The least work a step takes.
+int64_t flops(const Step& step);
+int64_t bytes_moved(const Step& step);
+
+}  // namespace planish

@@ -1,0 +1,58 @@
+// What a CPU or a GPU provides to the engine.
+#pragma once
+
+#include <map>
+
+#include "backend/tactic.h"
+
+namespace planish {
+
+struct TargetTraits {
+  std::string device;           // "cpu" or "cuda:0".
+  std::string name;             // For people: "NVIDIA H100 80GB HBM3".
+  std::string kind;             // Machines of one kind can run the same tactics: "sm_90a", "cpu-avx2".
+  std::string model;            // Timings hold for this, which includes the kind and, on a CPU, the number of threads.
+  int64_t pixel_alignment = 1;  // In bytes; see Step.
+  bool host_memory = false;     // Whether the host can dereference its addresses.
+};
+
+// What the scheduler knows of a step beyond the step itself.
+struct TacticQuery {
+  // The extents of the model's inputs may change. Tactics then take them, and the strides, as arguments.
+  bool dynamic = false;
+  // If set, the tactic that an engine chose for this step at another shape. A target offers it wherever it is correct,
+  // however slow it would be.
+  std::string_view wanted;
+};
+
+// Compiled code by the hex digest of all that went into it, the compiler's version aside.
+using Binaries = std::map<std::string, Bytes>;
+
+// One for each engine. All members are thread-safe.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual const TargetTraits& traits() const = 0;
+  // What this target computes in when it is allowed `wanted`.
+  virtual Precision precision_for(Precision wanted) const = 0;
+
+  // Best guess first, and cheap to list. The last is the plainest: the tuner checks the others against it, and its
+  // source suits any extents, strides and alignment if the query is dynamic. None: the reference runs on the host.
+  virtual std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const = 0;
+
+  // Compiles the sources that it does not have, side by side and through a cache on disk, showing progress.
+  virtual void compile(std::span<const std::string> /*sources*/) {}
+  virtual bool is_compiled(const std::string& /*source*/) const { return true; }
+  virtual int64_t compilations() const { return 0; }  // How many sources it has had to compile or read from disk.
+  // To and from an engine file. With its binaries added, a target needs no compiler.
+  virtual Binaries binaries(std::span<const std::string> /*sources*/) const { return {}; }
+  virtual void add_binaries(const Binaries& /*binaries*/) {}
+
+  virtual Memory allocate(int64_t bytes) = 0;  // Fails with a clear error.
+  // The tensor's elements in the target's memory; on a CPU, the tensor itself.
+  virtual Memory adopt(const Tensor& tensor) = 0;
+  virtual std::unique_ptr<Queue> make_queue() = 0;
+};
+
+}  // namespace planish

@@ -1,0 +1,105 @@
+#include "backend/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace planish {
+namespace {
+
+constexpr int64_t kGuardElements = 4096;  // After each output, to catch writes past its end.
+
+}  // namespace
+
+Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep& baseline)
+    : target_(target), queue_(queue), step_(step) {
+  const auto add = [&](const Operand& operand, bool written) {
+    if (operand.constant) return;
+    auto region = std::find_if(regions_.begin(), regions_.end(),
+                               [&](const Region& other) { return other.buffer == operand.buffer; });
+    if (region == regions_.end()) region = regions_.insert(region, {operand.buffer, operand.dtype, 1, false});
+    region->count = std::max(region->count, operand.layout.end() + (written ? kGuardElements : 0));
+    region->written = region->written || written;
+    buffers_.resize(std::max<size_t>(buffers_.size(), operand.buffer + 1));
+  };
+  for (const Operand& input : step.inputs) add(input, false);
+  for (const Operand& output : step.outputs) add(output, true);
+
+  for (const Region& region : regions_) {
+    const int64_t bytes = region.count * size_of(region.dtype);
+    found_.push_back(target.allocate(bytes));
+    expected_.push_back(region.written ? target.allocate(bytes) : found_.back());
+    if (!region.written) queue.fill_random(found_.back().get(), region.dtype, region.count, region.buffer);
+  }
+  compute(baseline, expected_);
+}
+
+void Trial::reserve_scratch(const PreparedStep& prepared) {
+  if (prepared.scratch_bytes() <= scratch_bytes_) return;
+  queue_.synchronize();
+  scratch_bytes_ = prepared.scratch_bytes();
+  scratch_ = target_.allocate(scratch_bytes_);
+}
+
+void Trial::run(const PreparedStep& prepared) { prepared.run(queue_, buffers_, scratch_.get(), addresses_); }
+
+// Outputs start as NaNs (or all ones), unless the step also reads their buffer.
+void Trial::compute(const PreparedStep& prepared, const std::vector<Memory>& outputs) {
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    const Region& region = regions_[i];
+    buffers_[region.buffer] = outputs[i].get();
+    if (!region.written) continue;
+    const auto reads = [&](const Operand& input) { return input.buffer == region.buffer; };
+    if (std::any_of(step_.inputs.begin(), step_.inputs.end(), reads)) {
+      queue_.fill_random(outputs[i].get(), region.dtype, region.count, region.buffer);
+    } else {
+      queue_.fill(outputs[i].get(), 0xff, region.count * size_of(region.dtype));
+    }
+  }
+  reserve_scratch(prepared);
+  if (prepared.scratch_bytes() > 0) queue_.fill(scratch_.get(), 0xff, prepared.scratch_bytes());
+  run(prepared);
+  queue_.synchronize();
+}
+
+double Trial::error(const PreparedStep& candidate) {
+  compute(candidate, found_);
+  double worst = 0;
+  for (size_t i = 0; i < regions_.size(); ++i) {
+    if (!regions_[i].written) continue;
+    const Difference sums = queue_.compare(found_[i].get(), expected_[i].get(), regions_[i].dtype, regions_[i].count);
+    if (sums.error == 0) continue;
+    const double relative = std::sqrt(sums.error / sums.norm);
+    worst = std::isnan(relative) ? INFINITY : std::max(worst, relative);
+  }
+  return worst;
+}
+
+double Trial::tolerance() const {
+  const auto of = [](DType dtype) {
+    if (dtype == DType::kBFloat16) return 2e-2;
+    return dtype == DType::kFloat16 ? 3e-3 : is_float(dtype) ? 2e-5 : 0;
+  };
+  double widest = 0;
+  for (const Operand& output : step_.outputs) {
+    widest = std::max({widest, of(output.dtype), of(output.logical)});
+    if (is_float(output.dtype) && step_.precision != Precision::kFp32)
+      widest = std::max({widest, of(DType::kFloat16), of(activation_type(step_.precision))});
+  }
+  return widest;
+}
+
+double Trial::seconds(const PreparedStep& candidate, int repeats) {
+  for (size_t i = 0; i < regions_.size(); ++i) buffers_[regions_[i].buffer] = found_[i].get();
+  reserve_scratch(candidate);
+  const std::unique_ptr<Recording> recording =
+      candidate.on_host() ? nullptr : queue_.record(repeats, [&](size_t) { run(candidate); });
+  if (!recording) {
+    return queue_.seconds([&] {
+      for (int i = 0; i < repeats; ++i) run(candidate);
+    }) / repeats;
+  }
+  recording->replay();  // Hides the cost of launching from the timed replay.
+  return queue_.seconds([&] { recording->replay(); }) / repeats;
+}
+
+}  // namespace planish

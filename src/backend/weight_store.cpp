@@ -1,0 +1,33 @@
+#include "backend/weight_store.h"
+
+namespace planish {
+
+Memory WeightStore::get(const Constant& constant, std::string_view packing,
+                        const std::function<Tensor(const Tensor&)>& pack) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= sweep_at_) {
+    std::erase_if(entries_, [](const auto& item) { return item.second.memory.expired(); });
+    sweep_at_ = 2 * entries_.size() + 64;
+  }
+  Entry& entry = entries_[constant.id().with(packing)];
+  Memory memory = entry.memory.lock();
+  if (!memory) {
+    const Tensor packed = pack(constant.tensor());
+    memory = target_.adopt(packed);
+    entry = {memory, packed.bytes()};
+  }
+  return memory;
+}
+
+Memory WeightStore::get(const Constant& constant, DType dtype) {
+  return get(constant, name_of(dtype), [&](const Tensor& tensor) { return tensor.cast(dtype); });
+}
+
+int64_t WeightStore::bytes() const {
+  const std::lock_guard lock(mutex_);
+  int64_t total = 0;
+  for (const auto& [key, entry] : entries_) total += entry.memory.expired() ? 0 : entry.bytes;
+  return total;
+}
+
+}  // namespace planish

@@ -1,0 +1,32 @@
+// What an engine file holds: the model, the options, and what was learnt on each target.
+#pragma once
+
+#include "backend/target.h"
+#include "engine/options.h"
+#include "import/onnx/model.h"
+
+namespace planish {
+
+// Only ever a cache: whatever is missing or no longer applies is worked out again.
+struct TargetRecord {
+  std::string kind;                            // TargetTraits::kind.
+  std::string name;                            // TargetTraits::name, of the machine that chose the tactics.
+  std::map<std::string, std::string> tactics;  // The winner's name, by the hex digest of a step's signature.
+  Binaries binaries;
+};
+
+struct Blueprint {
+  std::shared_ptr<const onnx::Model> model;
+  BuildOptions options;
+  std::vector<TargetRecord> targets;
+  bool is_engine = false;  // Whether it was read from an engine file.
+};
+
+// Reads an engine or an ONNX model, whichever the contents are. Errors name the file and the cause.
+Blueprint load_blueprint(const std::string& path);
+// `name` stands for the file in errors. An ONNX model cannot have external data here.
+Blueprint load_blueprint(const Bytes& bytes, const std::string& name);
+// Writes an engine file, whole or not at all.
+void save_blueprint(const Blueprint& blueprint, const std::string& path);
+
+}  // namespace planish

@@ -1,0 +1,45 @@
+// The memory and the queue that one thread needs to run an engine.
+#pragma once
+
+#include "engine/engine.h"
+
+namespace planish {
+
+// For one thread at a time. The engine must outlive it.
+class Context {
+ public:
+  explicit Context(const Engine& engine);
+  ~Context();
+
+  // From host tensors to new host tensors, all in declared order.
+  std::vector<Tensor> run(Tensors inputs);
+
+  // The same in three parts. Between set_inputs() and outputs(), enqueue() may be repeated, and allocates nothing.
+  // On the CPU the inputs are read in place.
+  void set_inputs(Tensors inputs);
+  void enqueue();
+  std::vector<Tensor> outputs();
+
+  // On the caller's own memory of the target, dense and aligned to kBufferAlignment. After set_shapes(), which returns
+  // the outputs' types, bind() may be called before any enqueue().
+  const std::vector<TensorType>& set_shapes(std::span<const TensorType> inputs);
+  void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs);
+
+  Queue& queue();
+
+  // The seconds of each of `runs` runs on the current inputs, on the target's clock.
+  std::vector<double> time_runs(int runs);
+
+  struct LayerTime {
+    LayerInfo layer;
+    double seconds = 0;
+  };
+  // What each layer adds to a run on the current inputs.
+  std::vector<LayerTime> profile();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace planish

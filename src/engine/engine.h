@@ -1,0 +1,69 @@
+// A model compiled for one target.
+#pragma once
+
+#include "engine/blueprint.h"
+
+namespace planish {
+
+struct Plan;
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::kFloat32;
+  Shape shape;  // -1 for an extent that varies.
+};
+
+struct Interface {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+// The inputs and outputs in declared order. It compiles nothing and needs no device. Where the model cannot be
+// lowered, the outputs are as the model declares them.
+Interface interface_of(const Blueprint& blueprint);
+
+struct LayerInfo {
+  std::string op;                  // "Conv"
+  std::string shape;               // Of its first output: "float16[1,64,80,80]".
+  std::vector<std::string> nodes;  // The user's nodes that were fused into it.
+  std::string tactic;
+  bool fallback = false;  // It runs the reference, on the host.
+  int64_t flops = 0;
+  int64_t bytes = 0;  // The least it must read and write.
+};
+
+struct BuildReport {
+  std::string device;                      // "cpu" or "cuda:0".
+  std::string device_name;                 // "NVIDIA H100 80GB HBM3".
+  Precision precision = Precision::kFp32;  // What the target computes in.
+  std::vector<Shape> input_shapes;         // What it was tuned at; the rest is for these shapes too.
+  size_t model_nodes = 0;
+  std::vector<LayerInfo> layers;
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;
+  int64_t tactics_timed = 0;
+  double seconds = 0;
+};
+
+// Thread-safe. Run it through a Context.
+class Engine {
+ public:
+  // Lowers, fuses, tunes and compiles, skipping what the blueprint already knows.
+  Engine(Blueprint blueprint, const RuntimeOptions& options);
+  ~Engine();
+
+  const Interface& interface() const;
+  const BuildReport& report() const;
+  // With what was learnt on this target. Pass it to save_blueprint().
+  const Blueprint& blueprint() const;
+  Target& target() const;
+
+  // For inputs of these types, in declared order. Fails, naming the input, if they do not suit the model.
+  std::shared_ptr<const Plan> plan(std::span<const TensorType> inputs) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace planish

@@ -1,0 +1,39 @@
+// What the user decides about an engine.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "backend/precision.h"
+#include "base/shape.h"
+
+namespace planish {
+
+// Shapes by input name. The engine is tuned at `opt`, and refuses shapes outside `min` and `max`. Any may be left out.
+struct Profile {
+  std::map<std::string, Shape> min;
+  std::map<std::string, Shape> opt;
+  std::map<std::string, Shape> max;
+};
+
+// Kept in the engine file.
+struct BuildOptions {
+  std::optional<Precision> precision;  // Unset: the model's own.
+  std::vector<Profile> profiles;       // At most one so far.
+};
+
+struct Device {
+  enum class Kind { kAuto, kCpu, kCuda };  // kAuto: the first GPU if there is one.
+  Kind kind = Kind::kAuto;
+  int ordinal = 0;
+};
+
+// Chosen anew each time an engine is opened.
+struct RuntimeOptions {
+  Device device;
+  int threads = 0;  // On the CPU. 0: as many as there are cores.
+  // Time the tactics of steps for which neither the engine nor the timing cache has a winner. If not, guess.
+  bool tune = true;
+};
+
+}  // namespace planish
