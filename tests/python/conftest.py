@@ -1,0 +1,117 @@
+"""Fixtures for the tests that drive the `planish` program as a user does."""
+
+import ctypes
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+DEVICES = ["cpu", "cuda"]
+
+
+@functools.cache
+def has_gpu():
+    """Asks the driver, not Planish: a Planish that overlooks the GPU must fail its tests, not skip them."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=DEVICES, help="test this device alone (default: each one that is present)")
+    parser.addoption("--seeds", metavar="[FIRST:]END", help="the seeds of the random graphs, END excluded")
+
+
+def pytest_configure(config):
+    if config.getoption("device") == "cuda" and not has_gpu():
+        raise pytest.UsageError("--device cuda: there is no NVIDIA GPU, or no driver for it")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("device")
+        metafunc.parametrize("device", [chosen] if chosen else DEVICES, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the user's cache out of the tests. The workers of one run share it, so a kernel is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLANISH_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The path of the program: $PLANISH_BIN, else build/bin/planish."""
+    path = Path(os.environ.get("PLANISH_BIN") or ROOT / "build/bin/planish").resolve()
+    if not path.is_file():
+        pytest.fail(f"there is no {path}: run ./dev build, or set PLANISH_BIN", pytrace=False)
+    return path
+
+
+@pytest.fixture
+def planish(program, tmp_path):
+    """`planish("build", model, "-o", engine)` runs the program in tmp_path and returns the CompletedProcess.
+
+    The test fails unless the exit status is `status`. `env` adds to the environment.
+    """
+
+    def call(*arguments, status=0, env=None, cwd=tmp_path, timeout=300):
+        done = subprocess.run(
+            [str(part) for part in (program, *arguments)],
+            cwd=cwd,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+        assert done.returncode == status, f"{done.args[1:]} exited with {done.returncode}:\n{done.stderr}"
+        return done
+
+    return call
+
+
+@pytest.fixture
+def gpu(request):
+    """Skips the test where there is no GPU to test."""
+    if not has_gpu():
+        pytest.skip("no NVIDIA GPU")
+    if request.config.getoption("device") == "cpu":
+        pytest.skip("needs the GPU, and --device is cpu")
+
+
+@pytest.fixture
+def no_gpu():
+    """Skips the test where there is a GPU."""
+    if has_gpu():
+        pytest.skip("needs a machine without a GPU")
+
+
+@pytest.fixture
+def device(request):
+    """Runs the test once with "cpu" and once with "cuda"."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    """The folder of trained models and photographs, which are not part of the project."""
+    if not os.environ.get("PLANISH_ZOO"):
+        pytest.skip("PLANISH_ZOO does not name the model zoo")
+    folder = Path(os.environ["PLANISH_ZOO"]).resolve()
+    if not folder.is_dir():
+        pytest.fail(f"PLANISH_ZOO is {folder}, which is not a folder", pytrace=False)
+    return folder
