@@ -1,0 +1,43 @@
+# Part of ./dev: builds, and copies what was built.
+
+# compile ON|OFF: with or without the tests. Switching recompiles nothing.
+compile() {
+  local packages=(
+    g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
+    libstb-dev libjpeg-dev libpng-dev libexif-dev
+  )
+  [[ $1 == OFF ]] || packages+=(libgtest-dev libgmock-dev)
+  need_packages "${packages[@]}"
+  say "Building in $build"
+  cmake -S "$root" -B "$build" -G Ninja -DPLANISH_TESTS="$1" --log-level=WARNING >/dev/null
+  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >&2
+}
+
+build_program() {
+  compile OFF
+  if gpu_driver >/dev/null; then need_nvrtc; fi
+}
+
+dev_build() {
+  (($# == 0)) || bad_usage "build takes no arguments"
+  build_program
+}
+
+dev_pack() {
+  (($# == 1)) || bad_usage "pack takes a folder"
+  local folder
+  folder=$(realpath -m -- "$1")
+  [[ $folder != "$build" ]] || fail "pack needs a folder other than $build"
+  compile ON
+  mkdir -p "$folder/bin" "$folder/lib"
+  install --strip -t "$folder/bin" "$build"/bin/*
+  cp -a "$build/lib/." "$folder/lib"
+  say "Packed $(du -csh "$folder/bin" "$folder/lib" | tail -n 1 | cut -f 1) in $folder"
+}
+
+# Prints where the programs of a packed folder are.
+prebuilt_bin() {
+  [[ -n $1 ]] || bad_usage "--prebuilt takes a folder"
+  [[ -x $1/bin/planish ]] || fail "$1 holds no bin/planish that can be run; ./dev pack makes such a folder"
+  realpath -- "$1/bin"
+}

@@ -1,0 +1,55 @@
+# Part of ./dev: installs what is missing, and touches neither the network nor sudo when nothing is.
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian or Ubuntu, so see to the equivalents of these yourself: $*"
+    return
+  fi
+  local package missing=() sudo=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) =~ ^installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    sudo=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  # One dead third-party source fails the update, and need not stop the installation.
+  "${sudo[@]}" apt-get update -qq || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" ||
+    fail "could not install ${missing[*]}"
+}
+
+# need_venv FOLDER [NAME]: a virtual environment, with the packages of scripts/requirements-NAME.txt.
+need_venv() {
+  local venv=$1 requirements=$root/scripts/requirements-${2-}.txt
+  if [[ ! -x $venv/bin/python || ! -f $venv/bin/pip ]]; then
+    need_packages python3-venv ca-certificates
+    /usr/bin/python3 -m venv --clear "$venv"
+  fi
+  if [[ -n ${2-} ]] && ! cmp -s "$requirements" "$venv/installed-$2.txt"; then
+    say "Installing the Python packages for $2 in $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$venv/installed-$2.txt"
+  fi
+}
+
+# Prints the major version of the NVIDIA driver, and fails where there is no GPU.
+gpu_driver() {
+  [[ $(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) =~ ^([0-9]+)\. ]] &&
+    echo "${BASH_REMATCH[1]}"
+}
+
+need_nvrtc() {
+  [[ -z ${PLANISH_NVRTC-} ]] || return 0
+  local driver wheel='nvidia-cuda-nvrtc==13.0.*' suitable='libnvrtc\.so\.1[23]'
+  # What NVRTC 13 compiles needs a driver of CUDA 13.
+  if driver=$(gpu_driver) && ((driver < 580)); then
+    wheel=nvidia-cuda-nvrtc-cu12 suitable='libnvrtc\.so\.12'
+  fi
+  [[ ! $(/sbin/ldconfig -p; find "$build/nvrtc" -name 'libnvrtc.so.*' 2>/dev/null) =~ $suitable ]] || return 0
+  need_venv "$root/.venv"
+  say "Installing NVIDIA's run-time compiler, $wheel, in $build/nvrtc"
+  "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade --target "$build/nvrtc" "$wheel"
+}

@@ -1,0 +1,84 @@
+# Part of ./dev: runs the tests. Each runner leaves a JUnit report in $reports, for the summary that comes last.
+# An empty report stands for a program that crashed.
+
+# run_ctest REGEX: the C++ test programs of the layers that match.
+run_ctest() {
+  GTEST_BRIEF=1 GTEST_OUTPUT=xml:$reports/ ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure \
+    --timeout 1500 --tests-regex "^$1\$" && return
+  local name
+  while IFS=: read -r _ name; do touch "$reports/test_$name.xml"; done <"$build/Testing/Temporary/LastTestsFailed.log"
+  return 1
+}
+
+# run_shard PROGRAM INDEX: a share of one C++ test program. It is silent unless it fails.
+run_shard() {
+  local report=$reports/${1##*/}.$2
+  GTEST_SHARD_INDEX=$2 GTEST_OUTPUT=xml:$report.xml timeout 1500 "$1" --gtest_brief=1 &>"$report.log" && return
+  echo "${1##*/}, share $2 of $GTEST_TOTAL_SHARDS, exited with $?" >>"$report.log"
+  tail -n 60 "$report.log"
+  touch "$report.xml"
+  return 1
+}
+
+# Packed tests have no CTest files, and one program has most of the work, so each is shared out over all the cores.
+run_shards() {
+  local program index cores
+  cores=$(nproc)
+  export -f run_shard
+  for program; do
+    for ((index = 0; index < cores; ++index)); do printf '%s\0' "$program" "$index"; done
+  done | reports=$reports GTEST_TOTAL_SHARDS=$cores xargs -0 -n 2 -P "$cores" bash -c 'run_shard "$@"' -
+}
+
+dev_test() {
+  local bin='' filter='' layer='' python=python3 status=0 pytest=()
+  while (($#)); do
+    case $1 in
+      --prebuilt) bin=$(prebuilt_bin "${2-}") && shift || exit ;;
+      --device | --seeds)
+        (($# > 1)) || bad_usage "$1 takes a value"
+        [[ $1 == --seeds || $2 =~ ^(cpu|cuda)$ ]] || bad_usage "--device is cpu or cuda"
+        [[ $1=$2 != --device=cpu ]] || export CUDA_VISIBLE_DEVICES=''
+        pytest+=("$1=$2") && shift
+        ;;
+      --) pytest+=("${@:2}") && break ;;
+      -*) bad_usage "test has no option $1" ;;
+      *)
+        [[ -z $filter ]] || bad_usage "test takes one filter"
+        filter=$1
+        ;;
+    esac
+    shift
+  done
+  if [[ -n $filter && -d $root/src/$filter ]]; then layer=$filter filter=''; fi
+
+  if [[ -z $bin ]]; then
+    compile ON
+    need_venv "$root/.venv" test
+    need_nvrtc
+    python=$root/.venv/bin/python
+  fi
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  local reports=$scratch/reports
+  mkdir "$reports"
+  export PLANISH_CACHE_DIR=$scratch/cache GTEST_FILTER="*$filter*" PLANISH_BIN=${bin:-$build/bin}/planish
+  [[ -z ${PLANISH_ZOO-} ]] || PLANISH_ZOO=$(realpath -m -- "$PLANISH_ZOO")
+
+  say "C++ tests"
+  if [[ -z $bin ]]; then
+    run_ctest "${layer:-.*}" || status=1
+  elif [[ -n $layer ]]; then
+    run_shards "$bin/test_$layer" || status=1
+  else
+    run_shards "$bin"/test_* || status=1
+  fi
+  if [[ -z $layer ]]; then
+    say "Python tests"
+    # pytest's 5 says that the filter matched nothing. The summary fails if it matched no C++ test either.
+    "$python" -m pytest "$root/tests/python" -q -r N --tb=short -n "$(nproc)" --dist worksteal -k "$filter" \
+      --junitxml="$reports/python.xml" "${pytest[@]}" || (($? == 5)) || status=1
+  fi
+  "$python" "$root/scripts/summarise_tests.py" "$reports" || status=1
+  ((status == 0)) || fail "the tests failed"
+}
