@@ -1,0 +1,1 @@
+planish_layer(passes planish_ir)

@@ -1,0 +1,38 @@
+#include "passes/optimize.h"
+
+#include "passes/rules.h"
+
+namespace planish {
+namespace {
+
+#define PLANISH_RULE(function) \
+  Rule { #function, function }
+
+// Scales and shifts go into weights while they are still apart from the activation that follows them.
+constexpr Rule kFolding[] = {PLANISH_RULE(merge_views), PLANISH_RULE(tidy_concat), PLANISH_RULE(tidy_pointwise),
+                             PLANISH_RULE(fold_affine), PLANISH_RULE(fold_padding)};
+constexpr Rule kChains[] = {PLANISH_RULE(tidy_pointwise), PLANISH_RULE(merge_pointwise)};
+// Expressions move towards matrix ops, which take them in. A chain must be whole by now: its parts share operands.
+constexpr Rule kEpilogues[] = {PLANISH_RULE(lift_pointwise_above_concat), PLANISH_RULE(lift_pointwise_above_view),
+                               PLANISH_RULE(fuse_epilogue)};
+// Those that are left move the other way, towards their readers.
+constexpr Rule kTails[] = {PLANISH_RULE(matmul_as_conv), PLANISH_RULE(merge_views),
+                           PLANISH_RULE(share_views),    PLANISH_RULE(lift_view_above_pointwise),
+                           PLANISH_RULE(tidy_pointwise), PLANISH_RULE(merge_pointwise)};
+
+#undef PLANISH_RULE
+
+}  // namespace
+
+int64_t optimize(Graph& graph, int64_t limit) {
+  int64_t budget = limit;
+  graph.erase_unused();
+  apply_rules(graph, kFolding, budget);
+  apply_rules(graph, kChains, budget);
+  apply_rules(graph, kEpilogues, budget);
+  apply_rules(graph, kTails, budget);
+  merge_sibling_convs(graph, budget);
+  return limit - budget;
+}
+
+}  // namespace planish

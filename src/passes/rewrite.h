@@ -1,0 +1,34 @@
+// Rewrite rules, and the driver that applies them.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace planish {
+
+// What a rule builds its result with. A rule decides first, and adds nodes only once it will succeed.
+class Patch {
+ public:
+  Patch(Graph& graph, Node& root) : graph_(graph), root_(root) {}
+
+  // The nodes added through this stand for the root, and for those absorbed so far.
+  Graph& graph();
+  Value* add(const Op& op, std::vector<Value*> inputs) { return graph().add(op, std::move(inputs)); }
+  void absorb(const Node& node);
+
+ private:
+  Graph& graph_;
+  Node& root_;
+  std::vector<std::string> origins_;
+  bool started_ = false;
+};
+
+struct Rule {
+  std::string_view name;
+  // Returns what replaces the node's only output, or null.
+  Value* (*apply)(Patch& patch, Node& node);
+};
+
+// Applies the rules until none fits, or until `budget` rewrites are spent.
+void apply_rules(Graph& graph, std::span<const Rule> rules, int64_t& budget);
+
+}  // namespace planish

@@ -1,0 +1,29 @@
+// Every rewrite, by the file that holds it. optimize.cpp gives their order.
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace planish {
+
+// views.cpp
+Value* merge_views(Patch& patch, Node& node);
+Value* share_views(Patch& patch, Node& node);
+Value* tidy_concat(Patch& patch, Node& node);
+
+// pointwise.cpp
+Value* tidy_pointwise(Patch& patch, Node& node);
+Value* merge_pointwise(Patch& patch, Node& node);
+Value* lift_pointwise_above_view(Patch& patch, Node& node);
+Value* lift_pointwise_above_concat(Patch& patch, Node& node);
+Value* lift_view_above_pointwise(Patch& patch, Node& node);
+Value* fuse_epilogue(Patch& patch, Node& node);
+
+// affine.cpp
+Value* fold_affine(Patch& patch, Node& node);
+
+// convolutions.cpp
+Value* fold_padding(Patch& patch, Node& node);
+Value* matmul_as_conv(Patch& patch, Node& node);
+void merge_sibling_convs(Graph& graph, int64_t& budget);
+
+}  // namespace planish
