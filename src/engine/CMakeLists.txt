@@ -1,0 +1,3 @@
+find_package(nlohmann_json REQUIRED)
+planish_layer(engine planish_import planish_passes planish_backend planish_cpu planish_cuda)
+target_link_libraries(planish_engine PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,225 @@
+#include "engine/input_shapes.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/math.h"
+
+namespace planish {
+
+InputShapes::InputShapes(const onnx::Model& model, const BuildOptions& options) : model_(model) {
+  std::set<std::string> batch_symbols;
+  for (const onnx::ValueInfo& info : model.graph.inputs) {
+    Input& input = inputs_.emplace_back(Input{info.name, info.dtype.value_or(DType::kFloat32)});
+    if (!info.shape) continue;
+    input.axes.emplace();
+    for (const onnx::Dimension& dimension : *info.shape) {
+      const int64_t extent = dimension.extent;
+      input.axes->push_back(extent < 0 ? Axis{.symbol = dimension.symbol} : Axis{extent, extent, extent, "", true});
+    }
+    if (info.shape->size() > 1 && !info.shape->front().symbol.empty()) batch_symbols.insert(info.shape->front().symbol);
+  }
+  if (options.profiles.size() > 1) fail("an engine takes one profile of shapes, not {}", options.profiles.size());
+  for (const Profile& profile : options.profiles) {
+    apply(profile.min, &Axis::min, "--min-shape");
+    apply(profile.max, &Axis::max, "--max-shape");
+    apply(profile.opt, &Axis::opt, "--shape");
+  }
+  for (Input& input : inputs_) {
+    for (size_t i = 0; input.axes && i < input.axes->size(); ++i) {
+      Axis& axis = (*input.axes)[i];
+      axis.batch = (i == 0 && input.axes->size() > 1) || batch_symbols.contains(axis.symbol);
+    }
+  }
+}
+
+void InputShapes::apply(const std::map<std::string, Shape>& shapes, int64_t Axis::*bound, std::string_view flag) {
+  for (const auto& entry : shapes) {
+    const Shape& shape = entry.second;
+    const auto input =
+        std::find_if(inputs_.begin(), inputs_.end(), [&](const Input& x) { return x.name == entry.first; });
+    if (input == inputs_.end()) {
+      std::string names;
+      for (const Input& other : inputs_) names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", other.name);
+      fail("{} names \"{}\", but the model's inputs are: {}", flag, entry.first, names);
+    }
+    element_count(shape);
+    if (!input->axes) input->axes.emplace(shape.size());
+    std::vector<Axis>& axes = *input->axes;
+    bool fits = axes.size() == shape.size();
+    for (size_t i = 0; fits && i < shape.size(); ++i) fits = shape[i] >= axes[i].min && shape[i] <= axes[i].max;
+    if (!fits)
+      fail("{} gives {} for input \"{}\", which takes {}", flag, to_string(shape), input->name, describe(*input));
+    for (size_t i = 0; i < shape.size(); ++i) axes[i].*bound = shape[i];
+  }
+}
+
+bool InputShapes::dynamic() const {
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    if (const Shape shape = declared(i); !inputs_[i].axes || std::count(shape.begin(), shape.end(), -1) > 0)
+      return true;
+  return false;
+}
+
+Shape InputShapes::declared(size_t input) const {
+  Shape shape;
+  for (const Axis& axis : inputs_[input].axes.value_or(std::vector<Axis>()))
+    shape.push_back(axis.min == axis.max ? axis.min : -1);
+  return shape;
+}
+
+std::string InputShapes::describe(const Input& input) {
+  std::string text;
+  for (const Axis& axis : input.axes.value_or(std::vector<Axis>())) {
+    if (!text.empty()) text += ',';
+    if (axis.min == axis.max) {
+      text += std::to_string(axis.min);
+    } else if (axis.min > 0 || axis.max < kMaxElements) {
+      text += fmt::format("{}..{}", axis.min, axis.max < kMaxElements ? std::to_string(axis.max) : "");
+    } else {
+      text += axis.symbol.empty() ? "?" : axis.symbol;
+    }
+  }
+  return fmt::format("{}[{}]", name_of(input.dtype), input.axes ? text : "...");
+}
+
+std::string InputShapes::describe(std::span<const TensorType> types) const {
+  std::string text;
+  for (size_t i = 0; i < types.size(); ++i)
+    text += fmt::format("{}\"{}\" {}", i == 0 ? "" : ", ", inputs_[i].name, to_string(types[i].shape));
+  return text;
+}
+
+void InputShapes::check(std::span<const TensorType> types) const {
+  if (types.size() != inputs_.size()) fail("the model takes {} input(s), not {}", inputs_.size(), types.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Input& input = inputs_[i];
+    const auto refuse = [&](std::string_view advice) {
+      fail("input \"{}\" takes {}, but got {}: {}", input.name, describe(input), to_string(types[i]), advice);
+    };
+    if (types[i].dtype != input.dtype) refuse(fmt::format("convert it to {}", name_of(input.dtype)));
+    if (!input.axes) continue;
+    if (input.axes->size() != types[i].rank()) refuse(fmt::format("it needs {} axes", input.axes->size()));
+    for (int k = 0; k < types[i].rank(); ++k) {
+      const Axis& axis = (*input.axes)[k];
+      if (types[i].shape[k] >= axis.min && types[i].shape[k] <= axis.max) continue;
+      refuse(axis.declared
+                 ? fmt::format("the model fixes axis {}; resize the input, or export the model with dynamic axes", k)
+                 : "build again with a --min-shape and --max-shape that include it");
+    }
+  }
+}
+
+std::vector<onnx::InputSpec> InputShapes::specs(std::span<const TensorType> types) const {
+  std::vector<onnx::InputSpec> specs;
+  for (size_t i = 0; i < types.size(); ++i)
+    specs.push_back({types[i], inputs_[i].axes && declared(i) == types[i].shape});
+  return specs;
+}
+
+bool InputShapes::is_valid(std::span<const TensorType> types) const {
+  try {
+    onnx::lower(model_, specs(types));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::vector<TensorType> InputShapes::varied(std::span<const TensorType> types, const Choose& choose) const {
+  std::vector<TensorType> result(types.begin(), types.end());
+  for (size_t i = 0; i < result.size(); ++i) {
+    if (!inputs_[i].axes) continue;
+    for (size_t k = 0; k < result[i].shape.size(); ++k) {
+      const Axis& axis = (*inputs_[i].axes)[k];
+      result[i].shape[k] = std::clamp(choose(inputs_[i], k, result[i].shape[k]), axis.min, axis.max);
+    }
+  }
+  return result;
+}
+
+// Lowering is cheap, so valid shapes are found by trying.
+std::vector<TensorType> InputShapes::typical() const {
+  std::vector<TensorType> given;
+  std::map<std::string, int64_t> symbols;  // As the profile has them on other inputs.
+  for (const Input& input : inputs_) {
+    if (!input.axes) fail("input \"{0}\" declares no shape: give one, as in --shape {0}:1x3x640x640", input.name);
+    TensorType& type = given.emplace_back(TensorType{input.dtype});
+    for (const Axis& axis : *input.axes) {
+      type.shape.push_back(axis.min == axis.max ? axis.min : axis.opt);
+      if (axis.opt >= 0 && !axis.symbol.empty()) symbols.emplace(axis.symbol, axis.opt);
+    }
+  }
+
+  // Sides of images, and lengths of anything else, likeliest first.
+  constexpr int64_t kSides[] = {640, 224, 256, 320, 384, 416, 512, 300, 128, 112, 96, 64, 32, 28, 16, 8, 4, 3, 2, 1};
+  constexpr int64_t kLengths[] = {128, 512, 576, 16000, 1024, 768, 256, 384, 100, 80,
+                                  77,  64,  32,  10,    16,   8,   4,   3,   2,   1};
+  static_assert(std::size(kSides) == std::size(kLengths));
+  std::vector<std::vector<TensorType>> tried;
+  for (const int64_t channels : {3, 1}) {
+    for (size_t attempt = 0; attempt < std::size(kSides); ++attempt) {
+      std::vector<TensorType> types = varied(given, [&](const Input& input, size_t k, int64_t extent) -> int64_t {
+        const std::vector<Axis>& axes = *input.axes;
+        if (extent >= 0) return extent;
+        if (const auto found = symbols.find(axes[k].symbol); found != symbols.end()) return found->second;
+        if (axes[k].batch) return 1;
+        if (axes.size() != 4) return axes.size() < 4 ? kLengths[attempt] : std::min<int64_t>(kSides[attempt], 64);
+        return k == 1 && !axes[3].declared ? channels : kSides[attempt];
+      });
+      if (std::find(tried.begin(), tried.end(), types) != tried.end()) continue;
+      if (types == given || is_valid(types)) return types;
+      tried.push_back(std::move(types));
+    }
+  }
+  try {
+    onnx::lower(model_, specs(tried[0]));
+  } catch (const Error& error) {
+    fail("{}\n  That is for {}, and no other shape tried works either: give a valid one with --shape.", error.what(),
+         describe(tried[0]));
+  }
+  return tried[0];
+}
+
+std::vector<std::vector<TensorType>> InputShapes::others(const std::vector<TensorType>& typical) const {
+  const auto axis_of = [](const Input& input, size_t k) { return (*input.axes)[k]; };
+  const auto other_batch = [&](const Input& input, size_t k, int64_t extent) {
+    return !axis_of(input, k).batch ? extent : extent == 1 ? 2 : 1;
+  };
+  const Choose choices[] = {
+      other_batch,
+      [&](const Input& input, size_t k, int64_t extent) {
+        return axis_of(input, k).batch ? other_batch(input, k, extent)
+                                       : extent + (k + 1 == input.axes->size() ? 32 : 0);
+      },
+      [&](const Input& input, size_t k, int64_t extent) { return axis_of(input, k).batch ? extent : extent + 1; },
+      [&](const Input& input, size_t k, int64_t extent) { return axis_of(input, k).min > 0 ? 0 : extent; },
+      [&](const Input& input, size_t k, int64_t extent) {
+        return axis_of(input, k).max < kMaxElements ? kMaxElements : extent;
+      }};
+  std::vector<std::vector<TensorType>> found;
+  for (const Choose& choose : choices) {
+    std::vector<TensorType> types = varied(typical, choose);
+    if (types != typical && std::find(found.begin(), found.end(), types) == found.end() && is_valid(types))
+      found.push_back(std::move(types));
+  }
+  return found;
+}
+
+std::string InputShapes::suggest(std::span<const TensorType> types) const {
+  for (int64_t multiple = 2; multiple <= 128; multiple *= 2) {
+    std::string text;
+    for (const bool up : {false, true}) {
+      const std::vector<TensorType> near = varied(types, [&](const Input& input, size_t k, int64_t extent) {
+        if ((*input.axes)[k].batch) return extent;
+        return up ? round_up(extent, multiple) : std::max<int64_t>(extent / multiple, 1) * multiple;
+      });
+      const std::string words = describe(near);
+      if (words != text && words != describe(types) && is_valid(near)) text += (text.empty() ? "" : " or ") + words;
+    }
+    if (!text.empty()) return "Valid shapes near these: " + text + ".";
+  }
+  return {};
+}
+
+}  // namespace planish

@@ -1,0 +1,57 @@
+// Which shapes a model's inputs may have, and finding ones that work.
+#pragma once
+
+#include <functional>
+
+#include "engine/options.h"
+#include "import/onnx/lower.h"
+
+namespace planish {
+
+class InputShapes {
+ public:
+  // Fails if a profile does not suit the model, which must outlive this.
+  InputShapes(const onnx::Model& model, const BuildOptions& options);
+
+  bool dynamic() const;
+  // As declared, with the extents that the profile pins. Empty where even the rank is unknown.
+  Shape declared(size_t input) const;
+  // Fails, naming the input, if a type is not the declared one or lies outside the profile.
+  void check(std::span<const TensorType> types) const;
+  std::vector<onnx::InputSpec> specs(std::span<const TensorType> types) const;
+
+  // The shapes to tune at: the profile's, with plausible extents for the rest. Fails if none are valid.
+  std::vector<TensorType> typical() const;
+  // Valid shapes that differ from `typical` as users' will: another batch, another size, the profile's bounds.
+  std::vector<std::vector<TensorType>> others(const std::vector<TensorType>& typical) const;
+  // A sentence that names valid shapes near these invalid ones; empty if there are none.
+  std::string suggest(std::span<const TensorType> types) const;
+
+ private:
+  struct Axis {
+    int64_t min = 0;
+    int64_t max = kMaxElements;
+    int64_t opt = -1;
+    std::string symbol;
+    bool declared = false;  // The model fixes it.
+    bool batch = false;
+  };
+  struct Input {
+    std::string name;
+    DType dtype;
+    std::optional<std::vector<Axis>> axes;
+  };
+  using Choose = std::function<int64_t(const Input& input, size_t axis, int64_t extent)>;
+
+  void apply(const std::map<std::string, Shape>& shapes, int64_t Axis::*bound, std::string_view flag);
+  // With each extent that may vary chosen anew, within its bounds.
+  std::vector<TensorType> varied(std::span<const TensorType> types, const Choose& choose) const;
+  bool is_valid(std::span<const TensorType> types) const;
+  std::string describe(std::span<const TensorType> types) const;
+  static std::string describe(const Input& input);
+
+  const onnx::Model& model_;
+  std::vector<Input> inputs_;
+};
+
+}  // namespace planish

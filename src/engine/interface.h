@@ -1,0 +1,13 @@
+// Works out a model's outputs; what it declares about them is only a hint.
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/input_shapes.h"
+
+namespace planish {
+
+// From lowering the model at each of the samples. With none, the outputs are as declared.
+Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
+                         std::span<const std::vector<TensorType>> samples);
+
+}  // namespace planish

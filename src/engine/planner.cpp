@@ -1,0 +1,113 @@
+#include "engine/planner.h"
+
+#include <algorithm>
+#include <set>
+
+#include "backend/candidates.h"
+#include "base/log.h"
+#include "engine/scheduler.h"
+#include "passes/optimize.h"
+
+namespace planish {
+namespace {
+
+// Names each step by what it does for the user's model.
+std::vector<std::string> roles_of(const Schedule& schedule) {
+  std::vector<std::string> roles;
+  std::map<std::string, int> seen;
+  for (const Step& step : schedule.steps) {
+    const std::string role = fmt::format("{} {}", step.op.name(), step.origins.empty() ? "" : step.origins[0]);
+    roles.push_back(fmt::format("{} {}", seen[role]++, role));
+  }
+  return roles;
+}
+
+}  // namespace
+
+LayerInfo describe(const PreparedStep& prepared) {
+  const Step& step = prepared.step();
+  return {.op = std::string(step.op.name()),
+          .shape = to_string(TensorType{step.outputs[0].dtype, step.outputs[0].shape()}),
+          .nodes = step.origins,
+          .tactic = prepared.tactic(),
+          .fallback = prepared.on_host(),
+          .flops = flops(step),
+          .bytes = bytes_moved(step)};
+}
+
+Planner::Planner(Target& target, Precision precision, bool dynamic)
+    : target_(target), precision_(precision), dynamic_(dynamic), weights_(target) {}
+
+Schedule Planner::schedule(Graph graph) const {
+  optimize(graph);
+  return make_schedule(graph, precision_, target_.traits().pixel_alignment);
+}
+
+void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {
+  for (size_t i = 0; i < tactics.size(); ++i) plan.steps.emplace_back(plan.schedule.steps[i], tactics[i], weights_);
+}
+
+void Planner::compile_and_keep(std::span<const Tactic> tactics) {
+  const std::vector<std::string> sources = sources_of(tactics);
+  target_.compile(sources);
+  std::set<std::string> all(sources_.begin(), sources_.end());
+  all.insert(sources.begin(), sources.end());
+  sources_.assign(all.begin(), all.end());
+}
+
+std::string_view Planner::preferred(const std::string& role) const {
+  const auto found = preferred_.find(role);
+  return found == preferred_.end() ? std::string_view() : found->second;
+}
+
+std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winners& known) {
+  const auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
+  Tuning tuning = choose_tactics(target_, weights_, plan->schedule, {dynamic_, measure, known});
+  winners_.merge(tuning.winners);
+  tactics_timed_ += tuning.timed;
+  compile_and_keep(tuning.tactics);
+  prepare(*plan, tuning.tactics);
+  const std::vector<std::string> roles = roles_of(plan->schedule);
+  for (size_t i = 0; i < roles.size(); ++i) preferred_[roles[i]] = tuning.tactics[i].name;
+  return plan;
+}
+
+void Planner::anticipate(Graph graph, bool check) {
+  // Beyond this, checking at a profile's largest shape would take longer than tuning did.
+  constexpr int64_t kMostCheckedFlops = int64_t{1} << 36;
+  const Schedule steps = schedule(std::move(graph));
+  const std::vector<std::string> roles = roles_of(steps);
+  std::vector<Tactic> needed;  // Two a step: the one that would run, and the one that suits any extents.
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const std::vector<Tactic> tactics = candidates(target_, steps.steps[i], {true, preferred(roles[i])});
+    const Tactic* same = find_tactic(tactics, preferred(roles[i]));
+    needed.insert(needed.end(), {same ? *same : tactics[0], tactics.back()});
+  }
+  compile_and_keep(needed);
+  for (size_t i = 0; check && i < roles.size(); ++i) {
+    const Tactic& tactic = needed[2 * i];
+    const Tactic& plainest = needed[2 * i + 1];
+    if (tactic.name == plainest.name || flops(steps.steps[i]) > kMostCheckedFlops) continue;
+    if (!check_tactic(target_, weights_, steps.steps[i], tactic, plainest)) preferred_[roles[i]] = plainest.name;
+  }
+}
+
+std::shared_ptr<const Plan> Planner::plan(Graph graph) {
+  const auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
+  const std::vector<std::string> roles = roles_of(plan->schedule);
+  const auto ready = [&](const Tactic& tactic) { return tactic.source.empty() || target_.is_compiled(tactic.source); };
+  std::vector<Tactic> chosen;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const std::vector<Tactic> tactics = candidates(target_, plan->schedule.steps[i], {true, preferred(roles[i])});
+    const Tactic* same = find_tactic(tactics, preferred(roles[i]));
+    chosen.push_back(same && ready(*same) ? *same : *std::find_if(tactics.begin(), tactics.end() - 1, ready));
+  }
+  if (const auto missing = chosen.size() - std::count_if(chosen.begin(), chosen.end(), ready); missing > 0) {
+    notice(fmt::format("at these shapes {} layer(s) need kernels that the engine lacks; compiling them", missing));
+    target_.compile(sources_of(chosen));
+  }
+  prepare(*plan, chosen);
+  return plan;
+}
+
+}  // namespace planish

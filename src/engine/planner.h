@@ -1,0 +1,43 @@
+// Makes plans: one that is tuned, and for other shapes ones that reuse its tactics.
+#pragma once
+
+#include "backend/tuner.h"
+#include "engine/plan.h"
+#include "ir/graph.h"
+
+namespace planish {
+
+class Planner {
+ public:
+  // `precision` is one that the target has.
+  Planner(Target& target, Precision precision, bool dynamic);
+
+  // Chooses the tactics that all later plans prefer. Call it first.
+  std::shared_ptr<const Plan> tune(Graph graph, bool measure, const Winners& known);
+  // Compiles whatever plan() might need for this graph, and for others that differ from it in extents alone.
+  // With `check`, a tactic that is wrong for this graph is not reused for any.
+  void anticipate(Graph graph, bool check);
+  std::shared_ptr<const Plan> plan(Graph graph);
+
+  const Winners& winners() const { return winners_; }
+  int64_t tactics_timed() const { return tactics_timed_; }
+  const std::vector<std::string>& sources() const { return sources_; }  // Of tune() and anticipate().
+  int64_t weight_bytes() const { return weights_.bytes(); }
+
+ private:
+  Schedule schedule(Graph graph) const;
+  void prepare(Plan& plan, std::span<const Tactic> tactics);
+  void compile_and_keep(std::span<const Tactic> tactics);
+  std::string_view preferred(const std::string& role) const;
+
+  Target& target_;
+  const Precision precision_;
+  const bool dynamic_;
+  WeightStore weights_;
+  Winners winners_;
+  std::map<std::string, std::string> preferred_;  // Tactic names by role, which does not depend on extents.
+  std::vector<std::string> sources_;
+  int64_t tactics_timed_ = 0;
+};
+
+}  // namespace planish

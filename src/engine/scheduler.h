@@ -1,0 +1,12 @@
+// From a fused graph to steps over planned memory.
+#pragma once
+
+#include "backend/schedule.h"
+#include "ir/graph.h"
+
+namespace planish {
+
+// Keeps the promises of step.h, adding copies where it must. `pixel_alignment` is in bytes.
+Schedule make_schedule(const Graph& graph, Precision precision, int64_t pixel_alignment);
+
+}  // namespace planish
