@@ -1,0 +1,80 @@
+#include "cuda/device.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace planish::cuda {
+
+// Deleters use it too, so it never throws: if it fails, so does the call that it was made for.
+ContextScope::ContextScope(ContextHandle context) {
+  ContextHandle current = nullptr;
+  driver().current_context.unchecked(&current);
+  pushed_ = current != context && driver().push_context.unchecked(context) == 0;
+}
+
+ContextScope::~ContextScope() {
+  ContextHandle popped = nullptr;
+  if (pushed_) driver().pop_context.unchecked(&popped);
+}
+
+Device::Device(int ordinal) {
+  const Driver& api = driver();
+  if (!api.problem.empty()) fail("cannot use cuda:{}: {}. Use the device \"cpu\" instead", ordinal, api.problem);
+  if (ordinal < 0 || ordinal >= api.devices)
+    fail("cannot use cuda:{}: this machine has {} GPU(s), numbered from 0", ordinal, api.devices);
+  int device = 0;
+  api.device_get(&device, ordinal);
+
+  int current_device = -1;
+  api.current_context(&context_);
+  if (context_) api.context_device(&current_device);
+  // Never released: it takes a few hundred milliseconds to make again for the next engine.
+  if (current_device != device) api.retain_primary_context(&context_, device);
+
+  char name[256] = {};
+  api.device_name(name, sizeof name - 1, device);
+  name_ = name;
+  const auto attribute = [&](DeviceAttribute which) {
+    int value = 0;
+    api.device_attribute(&value, which, device);
+    return value;
+  };
+  gpu_ = {.capability = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor),
+          .driver_version = api.version,
+          .sms = attribute(DeviceAttribute::kMultiprocessors),
+          .shared_bytes = attribute(DeviceAttribute::kSharedBytesPerCta)};
+}
+
+Memory Device::allocate(int64_t bytes) const {
+  const ContextScope scope = enter();
+  std::byte* address = nullptr;
+  const Status status = driver().allocate.unchecked(&address, std::max<int64_t>(bytes, 1));
+  if (status == kOutOfMemory) {
+    size_t available = 0;
+    size_t total = 0;
+    driver().memory_info(&available, &total);
+    fail(
+        "the GPU is out of memory: {} MiB more are needed, and the {} has {} of its {} MiB free. Use a smaller batch "
+        "or a narrower precision, or stop other programs that use it",
+        (bytes >> 20) + 1, name_, available >> 20, total >> 20);
+  }
+  check_status(status, driver().allocate.name);
+  return own(address, driver().free);
+}
+
+Owned<Stream> Device::make_stream() const {
+  const ContextScope scope = enter();
+  Stream stream = nullptr;
+  driver().create_stream(&stream, kNonBlockingStream);
+  return own(stream, driver().destroy_stream);
+}
+
+Owned<Event> Device::make_event() const {
+  const ContextScope scope = enter();
+  Event event = nullptr;
+  driver().create_event(&event, 0);
+  return own(event, driver().destroy_event);
+}
+
+}  // namespace planish::cuda

@@ -1,0 +1,54 @@
+// One GPU, and the CUDA context in which a target works on it.
+#pragma once
+
+#include "backend/queue.h"
+#include "cuda/driver.h"
+#include "cuda/gpu.h"
+
+namespace planish::cuda {
+
+// Owns a handle of the driver's, and releases it in its context.
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// Makes a context current on this thread for a while.
+class ContextScope {
+ public:
+  explicit ContextScope(ContextHandle context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_ = false;
+};
+
+class Device {
+ public:
+  // Takes the calling thread's current context if it is on that GPU, else the GPU's primary context.
+  explicit Device(int ordinal);
+
+  const Gpu& gpu() const { return gpu_; }
+  const std::string& name() const { return name_; }
+  // Every driver call is made inside one of these.
+  ContextScope enter() const { return ContextScope(context_); }
+
+  Memory allocate(int64_t bytes) const;
+  Owned<Stream> make_stream() const;
+  Owned<Event> make_event() const;
+
+  template <class T>
+  Owned<T*> own(T* handle, const Entry<T*>& release) const {
+    return {handle, [context = context_, release = release.unchecked](T* owned) {
+              const ContextScope scope(context);
+              release(owned);
+            }};
+  }
+
+ private:
+  ContextHandle context_ = nullptr;
+  Gpu gpu_;
+  std::string name_;
+};
+
+}  // namespace planish::cuda

@@ -1,0 +1,20 @@
+// What tactics and the compiler need to know of a GPU. Tests make these up, to compile for a GPU that is not there.
+#pragma once
+
+#include <string>
+
+namespace planish::cuda {
+
+struct Gpu {
+  int capability = 0;      // 90 for Hopper.
+  int driver_version = 0;  // 12030 for CUDA 12.3.
+  int sms = 0;
+  int shared_bytes = 0;  // The most for one CTA.
+
+  bool has_wgmma() const { return capability == 90 && driver_version >= 12000; }
+  // Graphs learnt programmatic edges in CUDA 12.3.
+  bool has_dependent_launch() const { return capability >= 90 && driver_version >= 12030; }
+  std::string architecture() const { return "sm_" + std::to_string(capability) + (has_wgmma() ? "a" : ""); }
+};
+
+}  // namespace planish::cuda

@@ -1,0 +1,186 @@
+#include "cuda/queue.h"
+
+#include "cuda/kernels/checking.h"
+#include "cuda/source.h"
+
+namespace planish::cuda {
+namespace {
+
+Element element_of(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return Element::kHalf;
+    case DType::kBFloat16: return Element::kBFloat16;
+    case DType::kFloat32: return Element::kFloat;
+    case DType::kFloat64: return Element::kDouble;
+    default: break;
+  }
+  const int64_t bytes = size_of(dtype);
+  return bytes == 1 ? Element::kInt8 : bytes == 2 ? Element::kInt16 : bytes == 4 ? Element::kInt32 : Element::kInt64;
+}
+
+}  // namespace
+
+class CudaQueue::Graph final : public Recording {
+ public:
+  // Captures on a stream of its own, for this thread alone, so that no other thread's CUDA calls are disturbed.
+  Graph(CudaQueue& queue, size_t count, const EnqueueStep& enqueue) : queue_(queue) {
+    const Device& device = queue.device_;
+    const ContextScope scope = device.enter();
+    capturing_ = device.make_stream();
+    GraphHandle graph = nullptr;
+    driver().begin_capture(capturing_.get(), kThreadLocalCapture);
+    try {
+      for (size_t index = 0; index < count; ++index) {
+        divert(index, enqueue);
+        first_nodes_.push_back(nodes_.size());
+      }
+    } catch (...) {
+      if (driver().end_capture.unchecked(capturing_.get(), &graph) == 0) driver().destroy_graph.unchecked(graph);
+      throw;
+    }
+    driver().end_capture(capturing_.get(), &graph);
+    capturing_.reset();
+    graph_ = device.own(graph, driver().destroy_graph);
+    GraphExec executable = nullptr;
+    driver().instantiate(&executable, graph, 0);
+    executable_ = device.own(executable, driver().destroy_graph_exec);
+  }
+
+  void replay() override {
+    const ContextScope scope = queue_.device_.enter();
+    driver().launch_graph(executable_.get(), queue_.stream_.get());
+  }
+
+  void patch(size_t index, const EnqueueStep& enqueue) override {
+    divert(index, enqueue);
+    PLANISH_ASSERT(queue_.launches_ == first_nodes_.at(index + 1));
+  }
+
+  // Captures or updates node number `node`.
+  void take(size_t node, const Program& program, const LaunchShape& shape, void* params) {
+    if (!capturing_) {
+      const KernelNodeParams update{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, &params, nullptr};
+      driver().update_node(executable_.get(), nodes_.at(node), &update);
+      return;
+    }
+    queue_.launch_on(capturing_.get(), program, shape, params);
+    int status = 0;
+    const GraphNode* last = nullptr;
+    size_t count = 0;
+    driver().capture_info(capturing_.get(), &status, nullptr, nullptr, &last, &count);
+    PLANISH_ASSERT(count == 1);
+    nodes_.push_back(*last);
+    programs_.push_back(program);
+  }
+
+ private:
+  void divert(size_t index, const EnqueueStep& enqueue) {
+    const auto restore = [](CudaQueue* queue) { queue->diverted_to_ = nullptr; };
+    const std::unique_ptr<CudaQueue, decltype(restore)> guard(&queue_);
+    queue_.launches_ = first_nodes_.at(index);
+    queue_.diverted_to_ = this;
+    enqueue(index);
+  }
+
+  CudaQueue& queue_;
+  Owned<Stream> capturing_;
+  std::vector<Program> programs_;
+  Owned<GraphHandle> graph_;  // It owns the nodes.
+  Owned<GraphExec> executable_;
+  std::vector<GraphNode> nodes_;
+  std::vector<size_t> first_nodes_ = {0};  // For each step, and one past the last.
+};
+
+CudaQueue::CudaQueue(Device device, std::shared_ptr<Programs> programs)
+    : device_(std::move(device)),
+      programs_(std::move(programs)),
+      stream_(device_.make_stream()),
+      start_(device_.make_event()),
+      stop_(device_.make_event()) {}
+
+void CudaQueue::launch(const Program& program, const LaunchShape& shape, void* params) {
+  const ContextScope scope = device_.enter();
+  if (diverted_to_) {
+    diverted_to_->take(launches_, program, shape, params);
+  } else {
+    launch_on(stream_.get(), program, shape, params);
+  }
+  ++launches_;
+}
+
+void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchShape& shape, void* params) const {
+  if (device_.gpu().has_dependent_launch()) {
+    // Capture turns the attribute into a programmatic edge of the graph.
+    const LaunchAttribute overlap{LaunchAttribute::kProgrammaticSerialization, {1}};
+    const LaunchConfig config{shape.grid, {shape.threads}, shape.shared_bytes, stream, &overlap, 1};
+    driver().launch_with_attributes(&config, program.get(), &params, nullptr);
+  } else {
+    driver().launch(program.get(), shape.grid.x, shape.grid.y, shape.grid.z, shape.threads, 1, 1, shape.shared_bytes,
+                    stream, &params, nullptr);
+  }
+}
+
+void CudaQueue::upload(std::byte* target, const std::byte* host, int64_t bytes) {
+  const ContextScope scope = device_.enter();
+  if (bytes > 0) driver().upload(target, host, bytes, stream_.get());
+  synchronize();
+}
+
+void CudaQueue::download(std::byte* host, const std::byte* source, int64_t bytes) {
+  const ContextScope scope = device_.enter();
+  if (bytes > 0) driver().download(host, source, bytes, stream_.get());
+  synchronize();
+}
+
+void CudaQueue::synchronize() {
+  PLANISH_ASSERT(!diverted_to_);
+  const ContextScope scope = device_.enter();
+  driver().synchronize(stream_.get());
+}
+
+std::unique_ptr<Recording> CudaQueue::record(size_t count, const EnqueueStep& enqueue) {
+  return std::make_unique<Graph>(*this, count, enqueue);
+}
+
+double CudaQueue::seconds(const std::function<void()>& enqueue) {
+  const ContextScope scope = device_.enter();
+  driver().record_event(start_.get(), stream_.get());
+  enqueue();
+  driver().record_event(stop_.get(), stream_.get());
+  synchronize();
+  float milliseconds = 0;
+  driver().elapsed_milliseconds(&milliseconds, start_.get(), stop_.get());
+  return 1e-3 * milliseconds;
+}
+
+void CudaQueue::fill(std::byte* target, uint8_t value, int64_t bytes) {
+  const ContextScope scope = device_.enter();
+  if (bytes > 0) driver().fill(target, value, bytes, stream_.get());
+}
+
+std::string fill_random_source() { return Source("checking.cuh", "FillRandom").text(); }
+std::string compare_source() { return Source("checking.cuh", "Compare").text(); }
+
+Program CudaQueue::helper(const std::string& source) {
+  programs_->compile({&source, 1});
+  return programs_->load(source);
+}
+
+void CudaQueue::fill_random(std::byte* target, DType dtype, int64_t count, uint32_t seed) {
+  FillRandomParams params{address_of(target), count, element_of(dtype), seed};
+  launch(helper(fill_random_source()), {{kCheckingCtas}, kCheckingThreads}, &params);
+}
+
+Difference CudaQueue::compare(const std::byte* found, const std::byte* expected, DType dtype, int64_t count) {
+  Difference sums[kCheckingCtas];
+  if (!partial_sums_) partial_sums_ = device_.allocate(sizeof sums);
+  CompareParams params{address_of(found), address_of(expected), address_of(partial_sums_.get()), count,
+                       element_of(dtype)};
+  launch(helper(compare_source()), {{kCheckingCtas}, kCheckingThreads, kCheckingThreads * sizeof(double)}, &params);
+  download(reinterpret_cast<std::byte*>(sums), partial_sums_.get(), sizeof sums);
+  Difference total;
+  for (const Difference& part : sums) total = {total.error + part.error, total.norm + part.norm};
+  return total;
+}
+
+}  // namespace planish::cuda

@@ -1,0 +1,55 @@
+// A CUDA stream as a queue, and CUDA graphs as its recordings.
+#pragma once
+
+#include "cuda/programs.h"
+
+namespace planish::cuda {
+
+struct LaunchShape {
+  Dim3 grid;
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;
+};
+
+// A kernel may start while the one before it is still running. So each calls wait_for_previous_grid(), and until then
+// writes nothing and reads only weights.
+class CudaQueue final : public Queue {
+ public:
+  CudaQueue(Device device, std::shared_ptr<Programs> programs);
+
+  // Every kernel takes one struct.
+  void launch(const Program& program, const LaunchShape& shape, void* params);
+  // Alternates from one launch to the next.
+  bool odd_launch() const { return launches_ % 2 != 0; }
+  const Device& device() const { return device_; }
+
+  void upload(std::byte* target, const std::byte* host, int64_t bytes) override;
+  void download(std::byte* host, const std::byte* source, int64_t bytes) override;
+  void synchronize() override;
+  std::unique_ptr<Recording> record(size_t count, const EnqueueStep& enqueue) override;
+  double seconds(const std::function<void()>& enqueue) override;
+  void fill(std::byte* target, uint8_t value, int64_t bytes) override;
+  void fill_random(std::byte* target, DType dtype, int64_t count, uint32_t seed) override;
+  Difference compare(const std::byte* found, const std::byte* expected, DType dtype, int64_t count) override;
+
+ private:
+  class Graph;
+
+  void launch_on(Stream stream, const Program& program, const LaunchShape& shape, void* params) const;
+  Program helper(const std::string& source);
+
+  const Device device_;
+  const std::shared_ptr<Programs> programs_;
+  const Owned<Stream> stream_;
+  const Owned<Event> start_;
+  const Owned<Event> stop_;
+  Memory partial_sums_;
+  size_t launches_ = 0;
+  Graph* diverted_to_ = nullptr;  // While a graph is being captured or patched.
+};
+
+// The kernels behind fill_random() and compare().
+std::string fill_random_source();
+std::string compare_source();
+
+}  // namespace planish::cuda

@@ -1,0 +1,75 @@
+#include "cuda/target.h"
+
+#include "cuda/queue.h"
+#include "cuda/tactics.h"
+
+namespace planish {
+namespace cuda {
+namespace {
+
+class CudaTarget final : public Target {
+ public:
+  explicit CudaTarget(int ordinal)
+      : device_(ordinal), programs_(std::make_shared<Programs>(device_)), uploads_(device_.make_stream()) {
+    const Gpu& gpu = device_.gpu();
+    traits_ = {.device = fmt::format("cuda:{}", ordinal),
+               .name = device_.name(),
+               .kind = gpu.architecture(),
+               .model = fmt::format("{} {} with {} SMs", gpu.architecture(), device_.name(), gpu.sms),
+               .pixel_alignment = 16};
+  }
+
+  const TargetTraits& traits() const override { return traits_; }
+
+  Precision precision_for(Precision wanted) const override {
+    if (wanted == Precision::kFp16 || wanted == Precision::kInt8) return Precision::kFp16;
+    return wanted == Precision::kBf16 && device_.gpu().capability >= 80 ? wanted : Precision::kFp32;
+  }
+
+  std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {
+    std::vector<Tactic> tactics;
+    for (Candidate& candidate : candidates(step, query, device_.gpu())) {
+      tactics.push_back(
+          {.name = std::move(candidate.name),
+           .source = candidate.source,
+           .packed_inputs = candidate.packed_inputs,
+           .prepare = [programs = programs_, source = candidate.source, prepare = std::move(candidate.prepare)](
+                          WeightStore& weights) { return prepare(programs->load(source), weights); }});
+    }
+    return tactics;
+  }
+
+  void compile(std::span<const std::string> sources) override { programs_->compile(sources); }
+  bool is_compiled(const std::string& source) const override { return programs_->is_compiled(source); }
+  int64_t compilations() const override { return programs_->compilations(); }
+  Binaries binaries(std::span<const std::string> sources) const override { return programs_->binaries(sources); }
+  void add_binaries(const Binaries& binaries) override { programs_->add_binaries(binaries); }
+
+  Memory allocate(int64_t bytes) override { return device_.allocate(bytes); }
+
+  // It waits for the copy, since kernels read weights without waiting for anything.
+  Memory adopt(const Tensor& tensor) override {
+    Memory memory = allocate(tensor.bytes());
+    const ContextScope scope = device_.enter();
+    if (tensor.bytes() > 0) driver().upload(memory.get(), tensor.data(), tensor.bytes(), uploads_.get());
+    driver().synchronize(uploads_.get());
+    return memory;
+  }
+
+  std::unique_ptr<Queue> make_queue() override { return std::make_unique<CudaQueue>(device_, programs_); }
+
+ private:
+  const Device device_;
+  const std::shared_ptr<Programs> programs_;
+  const Owned<Stream> uploads_;
+  TargetTraits traits_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+int cuda_device_count() { return cuda::driver().problem.empty() ? cuda::driver().devices : 0; }
+
+std::unique_ptr<Target> make_cuda_target(int ordinal) { return std::make_unique<cuda::CudaTarget>(ordinal); }
+
+}  // namespace planish
