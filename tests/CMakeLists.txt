@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(planish_test_support STATIC ${support_sources})
 target_include_directories(planish_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(planish_test_support PUBLIC planish_backend GTest::gtest)
+target_link_libraries(planish_test_support PUBLIC planish_backend GTest::gmock)
 
 # One program a layer, build/bin/test_LAYER, from the sources in tests/LAYER.
 foreach(layer base ir import passes backend cpu cuda engine vision)

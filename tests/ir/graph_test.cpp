@@ -1,0 +1,39 @@
+#include "support/graphs.h"
+
+#include <gtest/gtest.h>
+
+namespace planish {
+namespace {
+
+using testing::apply;
+
+TEST(Graph, LargeConstantsFoldWithoutBeingComputed) {
+  int computed = 0;
+  const TensorType type{DType::kFloat32, {1000}};
+  const Constant source(type, Digest::of("source"), [&] {
+    ++computed;
+    return Tensor::zeros(type);
+  });
+  const auto fold = [&](Fn fn) {
+    Graph graph;
+    return apply(graph, fn, {graph.add_constant(source)})->constant.value_or(source);
+  };
+  EXPECT_EQ(fold(Fn::kExp).id(), fold(Fn::kExp).id());
+  EXPECT_NE(fold(Fn::kExp).id(), fold(Fn::kNeg).id());
+  EXPECT_EQ(computed, 0);
+  EXPECT_EQ(fold(Fn::kExp).tensor().doubles(), std::vector<double>(1000, 1));
+}
+
+TEST(Graph, ReplacingErasesWhatIsLeftUnused) {
+  Graph graph;
+  Value* x = graph.add_input("x", {DType::kFloat32, {4}});
+  Value* twice = apply(graph, Fn::kNeg, {apply(graph, Fn::kNeg, {x})});
+  graph.add_output(apply(graph, Fn::kAdd, {twice, twice}));
+  graph.replace(twice, x);
+  ASSERT_EQ(graph.sorted_nodes().size(), 1);
+  EXPECT_EQ(graph.sorted_nodes()[0]->inputs, (std::vector{x, x}));
+  EXPECT_EQ(x->users.size(), 2);
+}
+
+}  // namespace
+}  // namespace planish
