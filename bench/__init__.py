@@ -1,0 +1,1 @@
+"""Times Planish beside its peers. `./dev bench` runs it."""

@@ -1,0 +1,107 @@
+"""Builds one case, checks the engine, and lets the contestants take turns."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import models, peers_cpu, peers_gpu, process
+from .case import Case
+from .report import PLANISH, Row
+
+TURN_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Turn:
+    median_ms: float
+    peak_mib: float | None = None
+
+
+Contestant = Callable[[], Turn]
+
+
+@dataclass(frozen=True)
+class Settings:
+    program: Path
+    device: str
+    precision: str
+    threads: int
+    rounds: int
+
+
+def cpu_peer(peer: str, case: Case, settings: Settings) -> Contestant:
+    def turn() -> Turn:
+        arguments = (peer, case.model, case.input, settings.threads, settings.precision, TURN_SECONDS)
+        done = process.run(sys.executable, "-P", peers_cpu.__file__, *arguments)
+        result = json.loads(done.stdout)
+        # Planish runs without Python and NumPy, so they do not count against the peer.
+        return Turn(result["median_ms"], done.peak_mib - result["python_mib"])
+
+    return turn
+
+
+class Engine:
+    """Planish's engine for a case. It stays in the work folder, for `planish bench --profile`."""
+
+    def __init__(self, case: Case, settings: Settings, cache: str) -> None:
+        self.case, self.settings, self.cache = case, settings, cache
+        self.path = case.work / f"{case}_{settings.device}_{settings.precision}.engine"
+
+    def call(self, *arguments: object) -> process.Finished:
+        flags = ["--device", self.settings.device, "--threads", self.settings.threads]
+        return process.run(self.settings.program, *arguments, *flags, env={"PLANISH_CACHE_DIR": self.cache})
+
+    def build(self, row: Row) -> None:
+        done = self.call("build", self.case.model, "-o", self.path, "--precision", self.settings.precision, "--json")
+        row.build_s, row.build = done.seconds, json.loads(done.stdout)
+
+    def error(self) -> float:
+        with tempfile.TemporaryDirectory() as outputs:
+            self.call("run", self.path, "--input", f"input={self.case.input}", "--output-dir", outputs)
+            return self.case.error(Path(outputs))
+
+    def turn(self) -> Turn:
+        """As long as a peer's: a GPU that is kept busy for longer lowers its clock."""
+        on_cpu = self.settings.device == "cpu"
+        length = ["--seconds", TURN_SECONDS] if on_cpu else ["--runs", peers_gpu.TIMED_RUNS]
+        done = self.call("bench", self.path, "--input", f"input={self.case.input}", *length, "--json")
+        return Turn(json.loads(done.stdout)["median_ms"], done.peak_mib if on_cpu else None)
+
+
+def take_turns(contestants: dict[str, Contestant], rounds: int, row: Row) -> None:
+    """A shared machine's speed swings from minute to minute, so each is given its best round."""
+    turns: dict[str, list[Turn]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name in list(turns):
+            try:
+                turns[name].append(contestants[name]())
+            except Exception as failure:  # The others' times are still worth having.
+                row.status, row.message = "failed", f"{name}: {failure}"
+                del turns[name]
+    for name, taken in turns.items():
+        row.rounds_ms[name] = [turn.median_ms for turn in taken]
+        if peaks := [turn.peak_mib for turn in taken if turn.peak_mib is not None]:
+            row.peak_mib[name] = max(peaks)
+
+
+def measure(case: Case, settings: Settings, peers: dict[str, Contestant] | None) -> Row:
+    """With no peers, it only checks. With them, nothing else may be running."""
+    row = Row(case.name, case.batch, models.BOUNDS[case.name][settings.precision])
+    with tempfile.TemporaryDirectory() as empty:
+        # A timed build is a cold one.
+        engine = Engine(case, settings, os.environ.get("PLANISH_CACHE_DIR", empty) if peers is None else empty)
+        try:
+            engine.build(row)
+            row.error = engine.error()
+            if not row.error <= row.bound:  # NaN is wrong too.
+                row.status = "wrong"
+            elif peers is not None:
+                take_turns({PLANISH: engine.turn, **peers}, settings.rounds, row)
+        except process.Failed as failure:
+            refused = failure.status == 1 and not row.build
+            row.status, row.message = "refused" if refused else "failed", str(failure)
+    return row
