@@ -2,10 +2,13 @@
 
 import ctypes
 import functools
+import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -26,6 +29,7 @@ def has_gpu():
 def pytest_addoption(parser):
     parser.addoption("--device", choices=DEVICES, help="test this device alone (default: each one that is present)")
     parser.addoption("--seeds", metavar="[FIRST:]END", help="the seeds of the random graphs, END excluded")
+    parser.addoption("--reduce", action="store_true", help="cut each failing random graph down to what makes it fail")
 
 
 def pytest_configure(config):
@@ -78,6 +82,26 @@ def planish(program, tmp_path):
         )
         assert done.returncode == status, f"{done.args[1:]} exited with {done.returncode}:\n{done.stderr}"
         return done
+
+    return call
+
+
+@pytest.fixture
+def run_model(planish, tmp_path):
+    """`run_model(model, feeds, *flags)` runs each {name: array} in turn, in one process.
+
+    It returns each run's outputs, and what `run --json` says of each.
+    """
+
+    def call(model, feeds, *flags, env=None):
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        for number, (name, value) in enumerate(item for feed in feeds for item in feed.items()):
+            np.save(folder / f"input{number}.npy", np.asarray(value, order="C"))
+            flags += ("--input", f"{name}={folder}/input{number}.npy")
+        done = planish("run", model, "--output-dir", folder, "--json", *flags, env=env)
+        reports = [json.loads(line) for line in done.stdout.splitlines()]
+        assert len(reports) == len(feeds)
+        return [[np.load(output["file"]) for output in report["outputs"]] for report in reports], reports
 
     return call
 
