@@ -21,10 +21,15 @@ def relative_error(found, wanted):
     return float(np.sqrt(np.sum(np.square(found - wanted)) / max(np.sum(np.square(wanted)), 1e-60)))
 
 
-def assert_agree(found, wanted, precision, label):
+def bound_for(precision, report):
+    """A target that lacks a precision computes wider, and is held to what its report says."""
+    return min(BOUNDS[precision], BOUNDS[report["precision"]])
+
+
+def assert_agree(found, wanted, bound, label):
     """Each is a list of outputs."""
     types = [[f"{x.dtype}{list(x.shape)}" for x in outputs] for outputs in (found, wanted)]
     assert types[0] == types[1], f"{label}: the outputs are {types[0]}, not {types[1]}"
     for index, pair in enumerate(zip(found, wanted, strict=True)):
         error = relative_error(*pair)
-        assert error <= BOUNDS[precision], f"{label}: output {index} has a relative error of {error:.2e}"
+        assert error <= bound, f"{label}: output {index} has a relative error of {error:.2e}"

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from oracle import assert_agree
+from oracle import assert_agree, bound_for
 from random_graphs import generate
 
 DEFAULT_SEEDS = "96"
@@ -29,7 +29,7 @@ def shape_flags(model, runs):
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_random_graph(seed, precision, device, planish, run_model, tmp_path, request):
-    choices = random.Random(f"options {seed}")
+    choices = random.Random(f"{seed} {precision}")
     target = ["--device", device, "--threads", choices.randint(1, 3)]
     # Tuning tries many tactics in their real surroundings, but takes most of the time.
     options = ["--precision", precision] + ([] if choices.random() < 0.25 else ["--no-tune"])
@@ -46,9 +46,9 @@ def test_random_graph(seed, precision, device, planish, run_model, tmp_path, req
             if through_engine:
                 planish("build", path, "-o", "model.engine", *target, *flags)
                 source, flags = "model.engine", []
-            results, _ = run_model(source, [feeds[run] for run in order], *target, *flags)
+            results, reports = run_model(source, [feeds[run] for run in order], *target, *flags)
             for number, (run, outputs) in enumerate(zip(order, results, strict=True)):
-                assert_agree(outputs, expected[run], precision, f"run {number}")
+                assert_agree(outputs, expected[run], bound_for(precision, reports[number]), f"run {number}")
         except (AssertionError, subprocess.TimeoutExpired) as failure:
             return str(failure)
         return None

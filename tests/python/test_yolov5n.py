@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oracle import assert_agree, session_of
+from oracle import assert_agree, bound_for, session_of
 
 SQUARE, UPRIGHT_PAIR = (1, 3, 640, 640), (2, 3, 640, 480)
 SHAPES = {"static": [SQUARE], "dynamic": [SQUARE, UPRIGHT_PAIR]}
@@ -43,8 +43,10 @@ def check(zoo, run_model):
 
     def call(source, kind, shapes, precision, *flags, env=None):
         results, reports = run_model(source, [feed_of(zoo, shape) for shape in shapes], *flags, env=env)
-        for shape, outputs in zip(shapes, results, strict=True):
-            assert_agree(parts(outputs), parts(expected_of(zoo, kind, shape)), precision, f"at {shape}")
+        for shape, outputs, report in zip(shapes, results, reports, strict=True):
+            assert_agree(
+                parts(outputs), parts(expected_of(zoo, kind, shape)), bound_for(precision, report), f"at {shape}"
+            )
         return reports
 
     return call

@@ -88,7 +88,8 @@ class Builder:
         except Unsuitable:
             return []
         # The engine holds the intermediates too, and may do so in FP16.
-        if not y.node or not y.is_well_conditioned() or any(np.abs(t.values[-1]).max() > 1e4 for t in self.floats()):
+        overflows = any(np.any(np.abs(value) > 1e4) for tensor in self.floats() for value in tensor.values)
+        if overflows or not y.node or not y.is_well_conditioned():
             return []
         self.pool += [tensor for tensor in self.floats() if tensor.is_well_conditioned()]
         return [y]
@@ -106,7 +107,7 @@ class Builder:
             names = [f"t{number}" + (f"_{i}" if outputs else "") for i in range(outputs or 1)]
             node = helper.make_node(op_type, [x.name if x else "" for x in operands], names, f"n{number}", **attributes)
             results = evaluate(node, [x for x in operands if x])
-            require(all(0 < value.size < 1_000_000 for y in results for value in y.values))
+            require(all(value.size < 1_000_000 for y in results for value in y.values))
             self.fresh += results
             return results if outputs else results[0]
 

@@ -198,5 +198,5 @@ MOTIFS = {
     **dict.fromkeys([ops.batch_norm, ops.gather, ops.softmax, ops.reduce, ops.gemm, classifier], 1),
     **dict.fromkeys([bottleneck, c3, elan, spp, pool_down, pyramid, focus, resnet_block, squeeze_excite], 1),
     **dict.fromkeys([inverted_residual, shared_weights, anchor_head, distribution_head, ssd_head], 1),
-    computed_weights: 0.5,
+    **dict.fromkeys([ops.long_chain, ops.expand, computed_weights], 1),
 }

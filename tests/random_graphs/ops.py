@@ -114,7 +114,7 @@ def partner(g, x, free=None):
     if kind in ("earlier", "conv") and x.rank in (3, 4, 5) and x.shape[1]:
         return block(g, x, extents[1][0], same=True)
     if kind == "constant" and all(len(set(runs)) == 1 for runs in extents):
-        return g.constant(g.noise([runs[0] for runs in extents]))
+        return g.constant(g.noise([runs[0] for runs in extents], g.choose([1, 1, 0])))
     if kind in ("constant", "input"):
         return g.input(extents)
     return x if kind == "itself" else activation(g, x)
@@ -139,15 +139,31 @@ def broadcast(g, x):
     return arithmetic(g, first, reduce(g, x, keepdims=1))
 
 
+def long_chain(g, x):
+    """More operands and more steps than one kernel takes."""
+    y = conv(g, x, same=True) if g.chance(0.6) else x
+    for _ in range(g.between(5, 14)):
+        y = arithmetic(g, y, partner(g, y) if g.chance(0.4) else per_channel(g, y, mean=1))
+        y = activation(g, y) if g.chance(0.4) else y
+    return y
+
+
+def expand(g, x):
+    require(1 in x.shape)
+    y = g.Expand(x, [g.between(1, 4) if extent == 1 else 1 for extent in x.shape])
+    return g.choose([block, concat, residual, reduce, matmul])(g, y)
+
+
 def concat(g, x, axis=None):
     axis = g.axis(x) if axis is None else axis
     parts = [x, *(partner(g, x, axis) for _ in range(g.choose([0, 1, 1, 1, 2, 2, 3])))]
     if g.chance(0.15):
         parts.append(g.choose(parts))
+    empty = [g.Slice(x, [0], [0], [axis])] if g.chance(0.04) else []
     g.random.shuffle(parts)
     if len(parts) > 2 and g.chance(0.4):
         parts[:2] = [g.Concat(*parts[:2], axis=axis)]
-    y = g.Concat(*parts, axis=g.either_sign(axis, x))
+    y = g.Concat(parts[0], *empty, *parts[1:], axis=g.either_sign(axis, x))
     return concat(g, g.choose([y, *parts])) if g.chance(0.15) else y
 
 
