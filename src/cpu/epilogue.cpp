@@ -1,0 +1,93 @@
+#include "cpu/epilogue.h"
+
+#include <algorithm>
+
+#include "cpu/machine.h"
+#include "cpu/walk.h"
+#include "ir/ops/conv.h"
+#include "ir/ops/matmul.h"
+
+namespace planish::cpu {
+namespace {
+
+static_assert(Conv::kOperands == MatMul::kOperands);
+constexpr size_t kFirstOperand = Conv::kOperands;
+
+}  // namespace
+
+Epilogue::Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, size_t output, int column_axis)
+    : output_(output), types_{DType::kFloat32}, activate_(elementwise_kernels(isa).activate) {
+  Loop loop = {step.outputs[output].layout};
+  for (size_t i = kFirstOperand; i < step.inputs.size(); ++i) {
+    loop.push_back(step.inputs[i].layout);
+    types_.push_back(step.inputs[i].dtype);
+  }
+  PLANISH_ASSERT(loop.size() <= kMaxExprInputs);
+  for (const Layout& layout : loop)
+    column_strides_.push_back(layout.shape[column_axis] == 1 ? 1 : layout.strides[column_axis]);
+  rows_ = coalesced_in_order(without_axis(loop, column_axis));
+
+  const Expr whole = expr.value_or(Expr::identity(DType::kFloat32));
+  const std::optional<EpilogueForm> form = form_of(whole);
+  const auto is_matrix = [&](int operand) {
+    return operand == 0 ||
+           (types_[operand] == DType::kFloat32 && column_strides_[operand] == 1 && rows_[0].rank() == 1);
+  };
+  if (form && has_sink() && is_matrix(form->before) && is_matrix(form->after)) {
+    form_ = *form;
+  } else {
+    program_.emplace(isa, whole, types_, DType::kFloat32);
+  }
+}
+
+Block Epilogue::block(const Launch& launch, size_t operand, int64_t row, int64_t column) const {
+  std::byte* first = operand == 0 ? launch.outputs[output_] : launch.inputs[kFirstOperand + operand - 1];
+  const int64_t offset = offset_of(rows_[operand], row) + column * column_strides_[operand];
+  return {first + offset * size_of(types_[operand]), rows_[operand].strides.back(), column_strides_[operand]};
+}
+
+Sink Epilogue::sink(const Launch& launch, int64_t row, int64_t column) const {
+  const Block output = block(launch, 0, row, column);
+  Sink sink = {.data = floats(output.data),
+               .pitch = output.row_stride,
+               .clamps = form_.activation.kind == Activation::Kind::kClamp,
+               .low = form_.activation.low,
+               .high = form_.activation.high};
+  if (form_.before != 0) {
+    const Block residual = block(launch, form_.before, row, column);
+    sink.residual = floats(residual.data);
+    sink.residual_pitch = residual.row_stride;
+  }
+  return sink;
+}
+
+void Epilogue::finish(const Launch& launch, const Region& region, std::byte* scratch) const {
+  if (program_) return interpret(nullptr, launch, region, scratch);
+  const Activation rest = form_.activation.kind == Activation::Kind::kClamp ? Activation{} : form_.activation;
+  if (rest.kind == Activation::Kind::kNone && form_.after == 0) return;
+  const Block output = block(launch, 0, region.row, region.column);
+  const Block residual = form_.after != 0 ? block(launch, form_.after, region.row, region.column) : Block{};
+  activate_(rest, floats(output.data), output.row_stride, floats(residual.data), residual.row_stride, region.rows,
+            region.columns);
+}
+
+void Epilogue::finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const {
+  interpret(&sums, launch, region, scratch);
+}
+
+void Epilogue::interpret(const Block* sums, const Launch& launch, const Region& region, std::byte* scratch) const {
+  const int64_t run = rows_[0].shape.back();  // Rows that are evenly spaced in every operand.
+  for (int64_t c = 0; c < region.columns; c += Program::kBlock) {
+    const int64_t columns = std::min(Program::kBlock, region.columns - c);
+    for (int64_t r = 0, rows = 0; r < region.rows; r += rows) {
+      rows = std::min({Program::kBlock / columns, region.rows - r, run - (region.row + r) % run});
+      std::array<Block, kMaxExprInputs> inputs;
+      for (size_t i = 0; i < types_.size(); ++i) inputs[i] = block(launch, i, region.row + r, region.column + c);
+      const Block output = inputs[0];
+      if (sums != nullptr) inputs[0] = block_of(floats(sums->data) + r * sums->row_stride + c, sums->row_stride);
+      program_->run(inputs, output, rows, columns, scratch);
+    }
+  }
+}
+
+}  // namespace planish::cpu

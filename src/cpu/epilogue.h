@@ -1,0 +1,44 @@
+// Applies an op's epilogue to one of its outputs, seen as a matrix.
+#pragma once
+
+#include "backend/tactic.h"
+#include "cpu/epilogue_form.h"
+#include "cpu/kernels/sink.h"
+#include "cpu/program.h"
+
+namespace planish::cpu {
+
+// A kernel puts its sums into sink(), which is the output itself, and soon calls finish(), while they are in the cache.
+class Epilogue {
+ public:
+  struct Region {
+    int64_t row, rows, column, columns;
+  };
+
+  // The columns are `column_axis`; the rows are all the other axes, in order.
+  Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, size_t output, int column_axis);
+
+  // If not, the output's columns are not adjacent, and there is no sink: use finish_from() alone.
+  bool has_sink() const { return column_strides_[0] == 1; }
+  // Its rows hold for as long as the output's are evenly spaced.
+  Sink sink(const Launch& launch, int64_t row, int64_t column) const;
+  void finish(const Launch& launch, const Region& region, std::byte* scratch) const;
+  void finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const;
+
+  int64_t scratch_bytes() const { return program_ ? program_->scratch_bytes() : 0; }
+
+ private:
+  // Operands are numbered as the expression's inputs, with the output in the place of the sums.
+  Block block(const Launch& launch, size_t operand, int64_t row, int64_t column) const;
+  void interpret(const Block* sums, const Launch& launch, const Region& region, std::byte* scratch) const;
+
+  size_t output_;
+  std::vector<DType> types_;
+  Loop rows_;
+  Strides column_strides_;
+  Activate activate_;
+  EpilogueForm form_;  // The identity if there is a program.
+  std::optional<Program> program_;
+};
+
+}  // namespace planish::cpu

@@ -1,0 +1,84 @@
+#include "cpu/epilogue_form.h"
+
+#include <utility>
+
+namespace planish::cpu {
+namespace {
+
+// Each peel_ function steps from a result to its operand, if the result has the form it looks for.
+class Matcher {
+ public:
+  explicit Matcher(const Expr& expr) : code_(expr.code), at_(static_cast<int>(expr.code.size()) - 1) {}
+
+  bool at_sums() const { return code_[at_].fn == Fn::kInput && code_[at_].integer == 0; }
+
+  int peel_residual() {
+    if (code_[at_].fn != Fn::kAdd) return 0;
+    for (const int side : {0, 1}) {
+      const Instruction& addend = code_[code_[at_].operands[side]];
+      if (addend.fn != Fn::kInput || addend.integer == 0) continue;
+      at_ = code_[at_].operands[1 - side];
+      return static_cast<int>(addend.integer);
+    }
+    return 0;
+  }
+
+  Activation peel_activation() {
+    if (code_[at_].fn == Fn::kSilu) {
+      at_ = code_[at_].operands[0];
+      return {.kind = Activation::Kind::kSilu};
+    }
+    if (const std::optional<float> slope = peel_leaky()) return {.kind = Activation::Kind::kLeaky, .slope = *slope};
+    const std::optional<float> high = peel_constant(Fn::kMin);
+    const std::optional<float> low = peel_constant(Fn::kMax);
+    if (!low && !high) return {};
+    return {.kind = Activation::Kind::kClamp, .low = low.value_or(-INFINITY), .high = high.value_or(INFINITY)};
+  }
+
+ private:
+  std::optional<float> peel_constant(Fn fn) {
+    if (code_[at_].fn != fn) return std::nullopt;
+    for (const int side : {0, 1}) {
+      const Instruction& constant = code_[code_[at_].operands[side]];
+      if (constant.fn != Fn::kConstant || std::isnan(constant.real)) continue;
+      at_ = code_[at_].operands[1 - side];
+      return static_cast<float>(constant.real);
+    }
+    return std::nullopt;
+  }
+
+  // select(x < 0, x * slope, x)
+  std::optional<float> peel_leaky() {
+    const Instruction& select = code_[at_];
+    if (select.fn != Fn::kSelect) return std::nullopt;
+    const Instruction& test = code_[select.operands[0]];
+    const Instruction& bound = code_[test.operands[1]];
+    const int x = select.operands[2];
+    if (test.fn != Fn::kLess || test.operands[0] != x || bound.fn != Fn::kConstant || bound.real != 0)
+      return std::nullopt;
+    Matcher scaled = *this;
+    scaled.at_ = select.operands[1];
+    const std::optional<float> slope = scaled.peel_constant(Fn::kMul);
+    if (!slope || scaled.at_ != x) return std::nullopt;
+    at_ = x;
+    return slope;
+  }
+
+  std::span<const Instruction> code_;
+  int at_;
+};
+
+}  // namespace
+
+std::optional<EpilogueForm> form_of(const Expr& expr) {
+  Matcher matcher(expr);
+  EpilogueForm form;
+  form.after = matcher.peel_residual();
+  form.activation = matcher.peel_activation();
+  form.before = matcher.peel_residual();
+  if (!matcher.at_sums()) return std::nullopt;
+  if (form.activation.kind == Activation::Kind::kNone && form.before == 0) std::swap(form.before, form.after);
+  return form;
+}
+
+}  // namespace planish::cpu

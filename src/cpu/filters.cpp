@@ -1,0 +1,66 @@
+#include "cpu/filters.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+#include "ir/ops/conv.h"
+
+namespace planish::cpu {
+namespace {
+
+std::string packing_name(std::string_view kind, const Step& step, std::span<const Panel> panels) {
+  std::string name = fmt::format("{} of {} in", kind, to_string(step.inputs[1].layout));
+  for (const Panel& panel : panels) name += fmt::format(" {}/{}", panel.columns, panel.width);
+  return name;
+}
+
+}  // namespace
+
+std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors) {
+  const int64_t per_group = step.inputs[1].shape()[0] / step.op.as<Conv>()->groups;
+  std::vector<Panel> panels;
+  Panel next;
+  for (; next.output < step.outputs.size(); ++next.output) {
+    const int64_t channels = step.outputs[next.output].shape()[1];
+    for (next.channel = 0; next.channel < channels; next.channel += next.columns) {
+      next.group = next.filter / per_group;
+      const int64_t left = std::min(channels - next.channel, per_group - next.filter % per_group);
+      // A panel of one vector loads more than it multiplies, so the one before it gives it another.
+      const bool leaves_one = vectors > 2 && ceil_div(left, lanes) == vectors + 1;
+      next.columns = std::min(left, (leaves_one ? vectors - 1 : vectors) * lanes);
+      next.width = round_up(next.columns, lanes);
+      panels.push_back(next);
+      next.filter += next.columns;
+      next.before += next.width;
+    }
+  }
+  return panels;
+}
+
+bool has_plain_filters(const Step& step) {
+  const Operand& weights = step.inputs[1];
+  const Operand& bias = step.inputs[2];
+  return weights.constant && weights.layout.is_dense() && bias.dtype == DType::kFloat32 && bias.layout.is_dense();
+}
+
+Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
+  const Layout& layout = step.inputs[1].layout;
+  const int64_t channels = layout.shape[1];
+  const int64_t taps = step.op.as<Conv>()->window.taps();
+  const int64_t depth = channels * taps;
+  return weights.get(*step.inputs[1].constant, packing_name("panels", step, panels), [&](const Tensor& tensor) {
+    const Tensor source = tensor.cast(DType::kFloat32);
+    Tensor packed({DType::kFloat32, {panels.back().before + panels.back().width, depth}});
+    float* target = packed.as<float>().data();
+    for (const Panel& panel : panels) {
+      const float* filters = source.as<const float>().data() + layout.offset + panel.filter * depth;
+      for (int64_t tap = 0; tap < taps; ++tap)
+        for (int64_t c = 0; c < channels; ++c)
+          for (int64_t i = 0; i < panel.width; ++i)
+            *target++ = i < panel.columns ? filters[i * depth + c * taps + tap] : 0;
+    }
+    return packed;
+  });
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,28 @@
+// A convolution's weights, rearranged for its kernels.
+#pragma once
+
+#include "backend/weight_store.h"
+
+namespace planish::cpu {
+
+// Neighbouring filters that one register tile computes. They lie in one group and go to one output.
+struct Panel {
+  int64_t filter = 0;  // The first.
+  int64_t columns = 0;
+  int64_t width = 0;   // The columns, rounded up to whole vectors.
+  int64_t before = 0;  // The widths of the panels before this one.
+  int64_t group = 0;
+  size_t output = 0;
+  int64_t channel = 0;  // Where in the output it starts.
+};
+
+// Panels of at most `vectors` vectors. They depend on nothing that a dynamic engine may vary.
+std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors);
+
+// Whether the weights are known, and the bias is a plain array of floats.
+bool has_plain_filters(const Step& step);
+
+// [panel][tap][input channel][width], with zeros in the spare columns.
+Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels);
+
+}  // namespace planish::cpu

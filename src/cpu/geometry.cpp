@@ -1,0 +1,31 @@
+#include "cpu/geometry.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+
+namespace planish::cpu {
+
+Range inside(int64_t first, int64_t step, int64_t count, int64_t extent) {
+  const auto reaching = [&](int64_t bound) {
+    return std::min(count, ceil_div(std::max<int64_t>(0, bound - first), step));
+  };
+  return {reaching(0), reaching(extent)};
+}
+
+std::optional<Geometry> geometry_of(const Step& step, const Window& window) {
+  const Layout& input = step.inputs[0].layout;
+  std::vector<WindowAxis> axes;
+  for (int i = 0; i < window.rank(); ++i) {
+    const WindowAxis axis = {
+        input.shape[i + 2],  step.outputs[0].shape()[i + 2], window.kernel[i],     window.strides[i],
+        window.dilations[i], window.pads_before[i],          window.pads_after[i], input.strides[i + 2]};
+    if (axis.input > 1 || axis.kernel > 1 || axis.pad_before > 0 || axis.pad_after > 0) axes.push_back(axis);
+  }
+  if (axes.size() > 3) return std::nullopt;
+  axes.insert(axes.begin(), 3 - axes.size(), {});
+  return Geometry{input.shape[0], input.strides[0], input.shape[1], input.shape[1] == 1 ? 1 : input.strides[1],
+                  axes[0],        axes[1],          axes[2]};
+}
+
+}  // namespace planish::cpu

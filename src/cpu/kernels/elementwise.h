@@ -1,0 +1,46 @@
+// Float arithmetic element by element: the steps of the interpreter, and the common activations in one pass.
+#pragma once
+
+#include "cpu/isa.h"
+#include "ir/expr.h"
+
+namespace planish::cpu {
+
+inline constexpr int64_t kMaxLanes = 16;
+
+// Element i is data[i & mask]. A constant is kMaxLanes copies of itself, under a mask of 0.
+struct Source {
+  const std::byte* data = nullptr;
+  int64_t mask = -1;
+};
+
+// One instruction over `count` elements. A vectorised one rounds that up to whole vectors.
+struct Call {
+  Fn fn = Fn::kInput;
+  std::array<Source, 3> sources;
+  std::byte* result = nullptr;
+  int64_t count = 0;
+};
+using Operation = void (*)(const Call& call);
+
+struct Activation {
+  enum class Kind : uint8_t { kNone, kClamp, kLeaky, kSilu };
+  Kind kind = Kind::kNone;
+  float low = 0;  // Of kClamp.
+  float high = 0;
+  float slope = 0;  // Of kLeaky.
+};
+
+// Replaces rows of floats with their activation, plus a residual unless that is null.
+using Activate = void (*)(const Activation& activation, float* data, int64_t pitch, const float* residual,
+                          int64_t residual_pitch, int64_t rows, int64_t columns);
+
+struct ElementwiseKernels {
+  // For floats, and for bools held as the floats 0 and 1. Null if there is no vectorised form.
+  Operation (*operation)(Fn fn);
+  Activate activate;
+};
+
+const ElementwiseKernels& elementwise_kernels(Isa isa);
+
+}  // namespace planish::cpu

@@ -1,0 +1,110 @@
+#include "cpu/kernels/fold.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/fold.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/kernels/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+namespace {
+
+enum class Kind : uint8_t { kSum, kProduct, kMaximum, kMinimum };
+
+template <Kind kKind>
+constexpr float kNeutral = kKind == Kind::kSum       ? 0
+                           : kKind == Kind::kProduct ? 1
+                           : kKind == Kind::kMaximum ? -INFINITY
+                                                     : INFINITY;
+
+template <Kind kKind>
+HWY_INLINE Vec combine(Vec a, Vec b) {
+  if constexpr (kKind == Kind::kSum) return a + b;
+  if constexpr (kKind == Kind::kProduct) return a * b;
+  return kKind == Kind::kMaximum ? maximum(a, b) : minimum(a, b);
+}
+
+HWY_INLINE Vec load_or(float filler, const float* source, int64_t count) {
+  return count >= kLanes ? load(source)
+                         : hn::IfThenElse(hn::FirstN(kFloats, count), load(source, count), splat(filler));
+}
+
+template <Kind kKind>
+HWY_INLINE float fold_lanes(Vec x) {
+  if constexpr (kKind == Kind::kSum) return hn::GetLane(hn::SumOfLanes(kFloats, x));
+  float lanes[2 * kLanes] = {};
+  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+    store(x, lanes);
+    x = combine<kKind>(x, load(lanes + half));
+  }
+  return hn::GetLane(x);
+}
+
+template <Kind kKind>
+void fold_each_row(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* results) {
+  for (int64_t row = 0; row < rows; ++row, x += pitch) {
+    Vec even = splat(kNeutral<kKind>);
+    Vec odd = even;
+    int64_t c = 0;
+    for (; c + 2 * kLanes <= columns; c += 2 * kLanes) {
+      even = combine<kKind>(even, load(x + c));
+      odd = combine<kKind>(odd, load(x + c + kLanes));
+    }
+    for (; c < columns; c += kLanes) even = combine<kKind>(even, load_or(kNeutral<kKind>, x + c, columns - c));
+    results[row] = fold_lanes<kKind>(combine<kKind>(even, odd));
+  }
+}
+
+template <Kind kKind>
+void fold_each_column(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* results) {
+  for (int64_t c = 0; c < columns; c += kLanes) {
+    Vec result = splat(kNeutral<kKind>);
+    for (int64_t row = 0; row < rows; ++row) result = combine<kKind>(result, load(x + row * pitch + c, columns - c));
+    store(result, results + c, columns - c);
+  }
+}
+
+void softmax(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns,
+             bool logarithm) {
+  constexpr int64_t kRun = 64 * kLanes;  // Added up in float; the runs are added up in double.
+  for (int64_t row = 0; row < rows; ++row, x += x_pitch, y += y_pitch) {
+    Vec largest = splat(-INFINITY);
+    for (int64_t c = 0; c < columns; c += kLanes) largest = larger(load_or(-INFINITY, x + c, columns - c), largest);
+    largest = hn::MaxOfLanes(kFloats, largest);
+
+    double total = 0;
+    for (int64_t first = 0; first < columns; first += kRun) {
+      Vec sum = splat(0);
+      for (int64_t c = first; c < HWY_MIN(columns, first + kRun); c += kLanes) {
+        const Vec shifted = load_or(-INFINITY, x + c, columns - c) - largest;
+        const Vec power = exp(shifted);
+        sum = sum + power;
+        store(logarithm ? shifted : power, y + c, columns - c);
+      }
+      total += fold_lanes<Kind::kSum>(sum);
+    }
+
+    const Vec sum = splat(static_cast<float>(total));
+    const Vec factor = logarithm ? splat(1) : splat(1) / sum;
+    const Vec addend = logarithm ? hn::Neg(log(sum)) : splat(0);
+    for (int64_t c = 0; c < columns; c += kLanes)
+      store(hn::MulAdd(load(y + c, columns - c), factor, addend), y + c, columns - c);
+  }
+}
+
+template <Kind kKind>
+constexpr Folds kFolds = {fold_each_row<kKind>, fold_each_column<kKind>};
+
+constexpr FoldKernels kKernels = {kFolds<Kind::kSum>, kFolds<Kind::kProduct>, kFolds<Kind::kMaximum>,
+                                  kFolds<Kind::kMinimum>, softmax};
+
+}  // namespace
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace planish::cpu {
+const FoldKernels& fold_kernels(Isa isa) { return PLANISH_FOR_ISA(isa, kKernels); }
+}  // namespace planish::cpu
+#endif

@@ -1,0 +1,26 @@
+// Reductions of blocks whose rows are contiguous.
+#pragma once
+
+#include "cpu/isa.h"
+
+namespace planish::cpu {
+
+using Fold = void (*)(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* results);
+
+struct Folds {
+  Fold each_row;     // Gives `rows` results.
+  Fold each_column;  // Gives `columns` results.
+};
+
+struct FoldKernels {
+  Folds sum;
+  Folds product;
+  Folds maximum;  // A NaN wins, here and below.
+  Folds minimum;
+  // Of each row. `y` may be `x`.
+  void (*softmax)(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns, bool log);
+};
+
+const FoldKernels& fold_kernels(Isa isa);
+
+}  // namespace planish::cpu

@@ -1,0 +1,153 @@
+// A tile of sums stays in registers while it takes, at each depth, a row of B times a broadcast element of A for each
+// of its rows. A slab of B stays in L1 while the tiles pass over it, and meanwhile the next slab is prefetched.
+#include "cpu/kernels/gemm.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+namespace {
+
+// The sums, a row of B and one broadcast fill the vector registers. Eight rows' addresses fill the others.
+constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+constexpr int kMaxVectors = kManyRegisters ? 4 : 3;
+constexpr std::array<int, 5> kTileRows = kManyRegisters ? std::array{0, 8, 8, 8, 6} : std::array{0, 8, 6, 4, 0};
+
+constexpr int64_t kSlabFloats = 4096;     // Half of the smallest L1.
+constexpr int64_t kMinSlabDepth = 128;    // Or saving and restoring the sums costs more than reading B from L2.
+constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
+
+struct Slab {
+  const float* a;
+  const int64_t* row_offsets;
+  const int64_t* depth_offsets;
+  int64_t depth;
+  const float* b;
+  const float* start;  // The sums so far.
+  int64_t start_pitch;
+  Sink sink;
+  uintptr_t ahead;  // The next address to prefetch, which may lie past the end of B.
+  int64_t ahead_step;
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
+  for (; row < end; row += kRows) {
+    Vec sums[kRows][kVectors];
+    const float* a[kRows];
+    const float* start = slab.start + row * slab.start_pitch;
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r, start += slab.start_pitch) {
+      a[r] = slab.a + slab.row_offsets[row + r];
+      asm("" : "+r"(a[r]));  // Or the compiler adds the two offsets anew for every element.
+      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = load(start + v * kLanes);
+    }
+    const float* b = slab.b;
+    uintptr_t ahead = slab.ahead;
+    const int64_t ahead_step = slab.ahead_step;
+    const int64_t* offset = slab.depth_offsets;
+    for (const int64_t* last = offset + slab.depth; offset != last; ++offset, b += kVectors * kLanes) {
+      const int64_t k = *offset;
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      ahead += ahead_step;
+      Vec weights[kVectors];
+      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec x = splat(a[r][k]);
+        PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+      }
+    }
+    slab.ahead = ahead;
+    put(sums, slab.sink, row, 0);
+  }
+}
+
+// One tile of at most kRows rows.
+template <int kRows, int kVectors>
+HWY_INLINE void multiply_tile(Slab& slab, int64_t row, int64_t end) {
+  if (end - row == kRows) {
+    multiply_tiles<kRows, kVectors>(slab, row, end);
+  } else if constexpr (kRows > 1) {
+    multiply_tile<kRows - 1, kVectors>(slab, row, end);
+  }
+}
+
+template <int kVectors>
+HWY_INLINE void multiply_slab(Slab& slab, int64_t rows) {
+  constexpr int kRows = kTileRows[kVectors];
+  // The last two tiles share their rows evenly: a very short tile waits on the latency of its own sums.
+  const int64_t whole = rows % kRows == 0 ? rows : std::max<int64_t>(0, rows / kRows - 1) * kRows;
+  const int64_t middle = rows - whole > kRows ? (whole + rows) / 2 : whole;
+  if (whole > 0) multiply_tiles<kRows, kVectors>(slab, 0, whole);
+  if (whole == rows) return;
+  multiply_tile<kRows, kVectors>(slab, whole, middle);
+  multiply_tile<kRows, kVectors>(slab, middle, rows);
+}
+
+template <int kVectors>
+void multiply_panel(const Product& product) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kRows = kTileRows[kVectors];
+  constexpr int64_t kMaxRows = kPartialFloats / kWidth / kRows * kRows;
+  constexpr int64_t kMaxDepth = std::max(kMinSlabDepth, kSlabFloats / kWidth);
+  HWY_ALIGN float partial[kMaxRows * kWidth];
+  HWY_ALIGN float bias[kWidth];
+  for (int64_t c = 0; c < kWidth; c += kLanes)
+    store(product.bias != nullptr ? load(product.bias + c, product.columns - c) : splat(0), bias + c);
+
+  const bool ragged = product.columns != kWidth;
+  const int64_t slab_depth =
+      product.depth <= kMaxDepth ? product.depth : ceil_div(product.depth, ceil_div(product.depth, kMaxDepth));
+  for (int64_t row = 0; row < product.rows; row += kMaxRows) {
+    const int64_t rows = std::min(kMaxRows, product.rows - row);
+    const auto ahead_step = static_cast<int>(kWidth * sizeof(float) - 1) / static_cast<int>(ceil_div(rows, kRows)) + 1;
+    int64_t k = 0;
+    do {
+      const int64_t depth = std::min(slab_depth, product.depth - k);
+      const bool last = k + depth == product.depth;
+      Slab slab = {.a = product.a,
+                   .row_offsets = product.row_offsets + row,
+                   .depth_offsets = product.depth_offsets + k,
+                   .depth = depth,
+                   .b = product.b + k * kWidth,
+                   .start = k == 0 ? bias : partial,
+                   .start_pitch = k == 0 ? 0 : kWidth,
+                   .sink = last && !ragged ? product.sink.from(row, 0) : Sink{partial, kWidth},
+                   .ahead = reinterpret_cast<uintptr_t>(product.b + (k + depth) * kWidth),
+                   .ahead_step = ahead_step};
+      multiply_slab<kVectors>(slab, rows);
+      k += depth;
+    } while (k < product.depth);
+    for (int64_t r = 0; ragged && r < rows; ++r)
+      for (int64_t c = 0; c < kWidth; c += kLanes)
+        put(load(partial + r * kWidth + c), product.sink, row + r, c, product.columns - c);
+  }
+}
+
+template <int kVectors>
+void multiply(const Product& product) {
+  if (product.columns > (kVectors - 1) * kLanes) {
+    multiply_panel<kVectors>(product);
+  } else if constexpr (kVectors > 1) {
+    multiply<kVectors - 1>(product);
+  }
+}
+
+constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<kMaxVectors>};
+
+}  // namespace
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace planish::cpu {
+const GemmKernels& gemm_kernels(Isa isa) { return PLANISH_FOR_ISA(isa, kKernels); }
+}  // namespace planish::cpu
+#endif

@@ -1,0 +1,34 @@
+// The one matrix product under every convolution and MatMul.
+#pragma once
+
+#include <array>
+
+#include "cpu/isa.h"
+#include "cpu/kernels/sink.h"
+
+namespace planish::cpu {
+
+// sink = bias + A * B, for one panel of B. Each sum is taken in order of depth, whatever the tiling.
+struct Product {
+  // A[row][k] is a[row_offsets[row] + depth_offsets[k]]. So A is never packed, be it strided or a sliding window.
+  const float* a = nullptr;
+  const int64_t* row_offsets = nullptr;
+  const int64_t* depth_offsets = nullptr;
+  const float* b = nullptr;     // [depth][columns rounded up to whole vectors]. What follows it is prefetched.
+  const float* bias = nullptr;  // [columns], or null.
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;  // At most max_vectors vectors.
+  Sink sink;
+};
+
+struct GemmKernels {
+  int64_t lanes;
+  int max_vectors;
+  std::array<int, 5> tile_rows;  // Of the register tile, by the vectors in a row.
+  void (*multiply)(const Product& product);
+};
+
+const GemmKernels& gemm_kernels(Isa isa);
+
+}  // namespace planish::cpu

@@ -1,0 +1,46 @@
+// The CPU that a target runs on, and kernels as independent tasks for its threads.
+#pragma once
+
+#include "backend/tactic.h"
+#include "base/thread_pool.h"
+#include "cpu/isa.h"
+
+namespace planish::cpu {
+
+struct Machine {
+  explicit Machine(int threads);
+
+  Isa isa;
+  int64_t l2_bytes;  // Of one core.
+  mutable ThreadPool pool;
+
+  // How many tasks to cut a large step into, at least: enough that a thread that falls behind delays the others little.
+  int64_t wanted_tasks() const { return pool.threads() == 1 ? 1 : 4 * pool.threads(); }
+};
+
+// What a task computes never depends on which thread runs it. Denormals are flushed while it runs.
+class TaskKernel : public Kernel {
+ public:
+  int64_t scratch_bytes() const final;
+  void run(Queue& queue, const Launch& launch) const final;
+
+ protected:
+  explicit TaskKernel(const Machine& machine) : machine_(machine) {}
+
+  // For the constructor. `cycles` is a rough total, which decides whether other threads are worth waking.
+  void set_tasks(int64_t tasks, int64_t cycles);
+  // For the constructor: adds to each task's scratch, and returns the offset of the new part, aligned to a cache line.
+  int64_t reserve(int64_t bytes);
+
+  virtual void run_task(const Launch& launch, int64_t task, std::byte* scratch) const = 0;
+
+ private:
+  const Machine& machine_;
+  int64_t tasks_ = 0;
+  int64_t batch_ = 1;  // The tasks that a thread takes at a time.
+  int64_t thread_scratch_ = 0;
+};
+
+inline float* floats(std::byte* address) { return reinterpret_cast<float*>(address); }
+
+}  // namespace planish::cpu

@@ -1,0 +1,76 @@
+#include "cpu/patch.h"
+
+namespace planish::cpu {
+
+Patch::Cut::Cut(const WindowAxis& axis, int64_t box) {
+  const int64_t span = (box - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+  const bool by_tap = span > axis.kernel * box;
+  pieces = by_tap ? axis.kernel : 1;
+  length = by_tap ? box : span;
+  source_step = by_tap ? axis.stride : 1;
+  pixel_step = by_tap ? 1 : axis.stride;
+  tap_step = by_tap ? box : axis.dilation;
+}
+
+Patch::Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width)
+    : geometry_(geometry),
+      z_(geometry.z, 1),
+      y_(geometry.y, height),
+      x_(geometry.x, width),
+      copy_(copy_kernel(isa, sizeof(float))) {
+  const int64_t channels = geometry.channels;
+  if (geometry.channel_step == 1) {
+    // Pixels a large power of two apart would all fall in the same few sets of the cache.
+    x_.pitch = channels % 128 == 0 ? channels + 16 : channels;
+    y_.pitch = x_.pitch * x_.extent();
+  } else {  // Planar input stays planar, so that its rows are plain copies.
+    x_.pitch = 1;
+    channel_step_ = x_.extent();
+    y_.pitch = channel_step_ * channels;
+  }
+  z_.pitch = y_.pitch * y_.extent();
+  floats_ = z_.pitch * z_.extent();
+}
+
+int64_t Patch::pixel_offset(int64_t y, int64_t x) const {
+  return y * y_.pixel_step * y_.pitch + x * x_.pixel_step * x_.pitch;
+}
+
+int64_t Patch::tap_offset(int64_t tap) const {
+  const int64_t row = tap / geometry_.x.kernel;
+  return row / geometry_.y.kernel * z_.tap_step * z_.pitch + row % geometry_.y.kernel * y_.tap_step * y_.pitch +
+         tap % geometry_.x.kernel * x_.tap_step * x_.pitch;
+}
+
+void Patch::fill(const float* image, int64_t z, int64_t y, int64_t x, float* patch) const {
+  const Geometry& g = geometry_;
+  for (int64_t i = 0; i < z_.extent(); ++i) {
+    const int64_t plane = z_.source(g.z, z, i);
+    for (int64_t j = 0; j < y_.extent(); ++j) {
+      const int64_t row = y_.source(g.y, y, j);
+      const bool padding = plane < 0 || plane >= g.z.input || row < 0 || row >= g.y.input;
+      fill_row(padding ? nullptr : image + plane * g.z.step + row * g.y.step, x, patch + i * z_.pitch + j * y_.pitch);
+    }
+  }
+}
+
+void Patch::fill_row(const float* row, int64_t x, float* target) const {
+  static constexpr float kZero = 0;
+  const Geometry& g = geometry_;
+  for (int64_t piece = 0; piece < x_.pieces; ++piece, target += x_.length * x_.pitch) {
+    const auto copy = [&](const Block& source, int64_t begin, int64_t end) {
+      if (begin < end)
+        copy_(source, block_of(target + begin * x_.pitch, x_.pitch, channel_step_), end - begin, g.channels);
+    };
+    const int64_t first = g.x.source(x, piece);
+    const Range real = row != nullptr ? inside(first, x_.source_step, x_.length, g.x.input) : Range{};
+    copy(block_of(&kZero, 0, 0), 0, real.begin);
+    if (real.size() > 0) {
+      const float* source = row + (first + real.begin * x_.source_step) * g.x.step;
+      copy(block_of(source, x_.source_step * g.x.step, g.channel_step), real.begin, real.end);
+    }
+    copy(block_of(&kZero, 0, 0), real.end, x_.length);
+  }
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,10 @@
+// A queue whose work is done by the time each call returns.
+#pragma once
+
+#include "backend/queue.h"
+
+namespace planish::cpu {
+
+std::unique_ptr<Queue> make_host_queue();
+
+}  // namespace planish::cpu

@@ -1,0 +1,141 @@
+// Depthwise convolution and pooling: a window slides over each channel by itself. They read the input where it is, and
+// leave out the taps that fall in the padding.
+#include <algorithm>
+
+#include "base/math.h"
+#include "cpu/epilogue.h"
+#include "cpu/filters.h"
+#include "cpu/geometry.h"
+#include "cpu/kernels/stencil.h"
+#include "cpu/tactics.h"
+#include "ir/ops/conv.h"
+#include "ir/ops/pool.h"
+
+namespace planish::cpu {
+namespace {
+
+constexpr int64_t kMaxSpan = 512;  // Pixels, so that one long row is still many tasks.
+
+// Outputs that all use the same taps along an axis.
+struct Span {
+  Range outputs;
+  Range taps;
+  int64_t padded_taps = 0;  // Those in the input or its padding.
+};
+
+Span span_at(const WindowAxis& axis, int64_t index) {
+  const int64_t padded = axis.pad_before + axis.input + axis.pad_after;
+  return {{index, index + 1},
+          inside(axis.source(index, 0), axis.dilation, axis.kernel, axis.input),
+          inside(index * axis.stride, axis.dilation, axis.kernel, padded).size()};
+}
+
+std::vector<Span> spans_of(const WindowAxis& axis) {
+  std::vector<Span> spans = {span_at(axis, 0)};
+  for (int64_t index = 1; index < axis.output; ++index) {
+    const Span next = span_at(axis, index);
+    Span& last = spans.back();
+    if (next.taps == last.taps && next.padded_taps == last.padded_taps && last.outputs.size() < kMaxSpan) {
+      ++last.outputs.end;
+    } else {
+      spans.push_back(next);
+    }
+  }
+  return spans;
+}
+
+// A task is one span of one row of the output.
+class SlidingKernel final : public TaskKernel {
+ public:
+  // `filters` is [tap][channel] for a convolution, and null for a pooling.
+  SlidingKernel(const Machine& machine, const Step& step, const Geometry& geometry, Memory filters)
+      : TaskKernel(machine),
+        geometry_(geometry),
+        pool_(step.op.as<Pool>()),
+        filters_(std::move(filters)),
+        epilogue_(machine.isa, step, pool_ ? std::nullopt : step.op.as<Conv>()->epilogue, 0, 1),
+        spans_(spans_of(geometry.x)) {
+    const StencilKernels& kernels = stencil_kernels(machine.isa);
+    kernel_ = !pool_ ? kernels.convolve : pool_->kind == Pool::Kind::kMax ? kernels.maximum : kernels.blend;
+    reserve(epilogue_.scratch_bytes());
+    int64_t taps = 1;
+    for (const WindowAxis& axis : {geometry.z, geometry.y, geometry.x}) taps *= std::min(axis.kernel, axis.input);
+    taps_at_ = reserve(taps * static_cast<int64_t>(sizeof(Tap)));
+    set_tasks(geometry.pixels() / geometry.x.output * static_cast<int64_t>(spans_.size()),
+              geometry.pixels() * ceil_div(geometry.channels, 8) * (taps + 2));
+  }
+
+ private:
+  void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
+    const Geometry& g = geometry_;
+    const auto spans = static_cast<int64_t>(spans_.size());
+    const int64_t row = task / spans;
+    const Span& x = spans_[task % spans];
+    const Span y = span_at(g.y, row % g.y.output);
+    const Span z = span_at(g.z, row / g.y.output % g.z.output);
+    const int64_t count = z.taps.size() * y.taps.size() * x.taps.size();
+    const int64_t divisor = pool_ && pool_->count_padding ? z.padded_taps * y.padded_taps * x.padded_taps : count;
+
+    auto* taps = reinterpret_cast<Tap*>(scratch + taps_at_);
+    Tap* tap = taps;
+    const float share = 1 / static_cast<float>(divisor);
+    for (int64_t i = z.taps.begin; i < z.taps.end; ++i) {
+      for (int64_t j = y.taps.begin; j < y.taps.end; ++j) {
+        const int64_t offset = g.z.source(z.outputs.begin, i) * g.z.step + g.y.source(y.outputs.begin, j) * g.y.step;
+        for (int64_t k = x.taps.begin; k < x.taps.end; ++k) {
+          const int64_t number = (i * g.y.kernel + j) * g.x.kernel + k;
+          *tap++ = {offset + g.x.source(x.outputs.begin, k) * g.x.step,
+                    pool_ ? nullptr : floats(filters_.get()) + number * g.channels, share};
+        }
+      }
+    }
+    // The mean of nothing is 0 / 0.
+    const bool undefined = pool_ && pool_->kind == Pool::Kind::kMean && divisor == 0;
+    if (undefined) *tap++ = {.weight = NAN};
+
+    const int64_t pixel = row * g.x.output + x.outputs.begin;
+    kernel_({.x = floats(launch.inputs[0]) + row / g.y.output / g.z.output * g.image_step,
+             .step = undefined ? 0 : g.x.stride * g.x.step,
+             .pixels = x.outputs.size(),
+             .channels = g.channels,
+             .taps = taps,
+             .tap_count = tap - taps,
+             .bias = pool_ ? nullptr : floats(launch.inputs[2]),
+             .sink = epilogue_.sink(launch, pixel, 0)});
+    epilogue_.finish(launch, {pixel, x.outputs.size(), 0, g.channels}, scratch);
+  }
+
+  Geometry geometry_;
+  const Pool* pool_;  // Null for a convolution.
+  Memory filters_;
+  Epilogue epilogue_;
+  std::vector<Span> spans_;
+  StencilKernel kernel_;
+  int64_t taps_at_;
+};
+
+}  // namespace
+
+std::vector<Tactic> depthwise_tactics(const Machine& machine, const Step& step) {
+  const Conv& conv = *step.op.as<Conv>();
+  const std::optional<Geometry> geometry = geometry_of(step, conv.window);
+  const int64_t channels = step.inputs[1].shape()[0];
+  if (!geometry || !has_plain_filters(step) || conv.groups == 1 || conv.groups != channels ||
+      geometry->channels != channels)
+    return {};
+  return {{.name = "depthwise", .packed_inputs = 1 << 1, .prepare = [&, geometry, channels](WeightStore& weights) {
+             const Panel all = {.columns = channels, .width = channels};
+             return std::make_shared<const SlidingKernel>(machine, step, *geometry,
+                                                          packed_filters(weights, step, {&all, 1}));
+           }}};
+}
+
+std::vector<Tactic> pool_tactics(const Machine& machine, const Step& step) {
+  const std::optional<Geometry> geometry = geometry_of(step, step.op.as<Pool>()->window);
+  if (!geometry) return {};
+  return {{.name = "window", .prepare = [&, geometry](WeightStore&) {
+             return std::make_shared<const SlidingKernel>(machine, step, *geometry, nullptr);
+           }}};
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,133 @@
+#include "ir/ops/conv.h"
+
+#include <gtest/gtest.h>
+
+#include "cpu/epilogue_form.h"
+#include "ir/ops/matmul.h"
+#include "ir/ops/pool.h"
+#include "support/tensors.h"
+#include "targets.h"
+
+namespace planish::testing {
+namespace {
+
+using Terms = std::span<const Term>;
+
+Step step_of(const ConvCase& problem) { return conv_step(problem, Precision::kFp32); }
+void check(const ConvCase& problem) { expect_right(step_of(problem)); }
+
+Term leaky(Term x) { return select(x < 0, x * 0.1, x); }
+
+std::vector<Expr> common_epilogues() {
+  return {expression(1, [](Terms x) { return maximum(x[0], 0); }),
+          expression(1, [](Terms x) { return minimum(maximum(x[0], 0), 0.5); }),
+          expression(1, [](Terms x) { return leaky(x[0]); }),
+          expression(1, [](Terms x) { return call(Fn::kSilu, x[0]); }),
+          expression(2, [](Terms x) { return x[1] + x[0]; }),
+          expression(2, [](Terms x) { return maximum(x[0] + x[1], 0); }),
+          expression(2, [](Terms x) { return maximum(x[0], 0) + x[1]; }),
+          expression(2, [](Terms x) { return x[1] + call(Fn::kSilu, x[0]); }),
+          expression(3, [](Terms x) { return leaky(x[0] + x[1]) + x[2]; })};
+}
+
+Expr gated() {
+  return expression(3, [](Terms x) { return call(Fn::kTanh, x[0]) * x[1] - x[2]; });
+}
+
+TEST(CpuConv, AroundTheEdgesOfEveryTile) {
+  for (int64_t rows = 1; rows <= 17; ++rows)
+    for (const int64_t filters : {1, 8, 9, 16, 23, 24, 32, 48, 63, 64, 81})
+      check({{1, 5, rows, 1}, filters, Window::unit(2)});
+}
+
+TEST(CpuConv, DeeperThanASlabAndTallerThanATask) {
+  for (const int64_t depth : {128, 129, 257, 1100}) check({{1, depth, 13, 1}, 67, Window::unit(2)});
+  check({{2, 20, 23, 17}, 70, Window::unit(2)});
+  check({{1, 4, 2, 400}, 9, square_window(3, 1, 1)});
+}
+
+TEST(CpuConv, AnyWindow) {
+  for (const Window& window :
+       {square_window(3, 1, 1), square_window(3, 2, 1), square_window(1, 2, 0), square_window(1, 1, 2),
+        square_window(5, 3, 4), square_window(3, 1, 2, 2), square_window(3, 2, 30, 30),
+        Window{{1, 7}, {2, 1}, {1, 1}, {0, 5}, {1, 0}}, Window{{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}}) {
+    check({{2, 7, 19, 22}, 19, window});
+    check({{2, 37, 9, 14}, 37, window, 37});
+  }
+  check({{2, 6, 700}, 10, {{5}, {2}, {3}, {4}, {1}}});
+  check({{1, 3, 1200}, 3, {{3}, {1}, {1}, {1}, {1}}, 3});
+  const Window cube = {{3, 2, 3}, {2, 1, 1}, {1, 2, 1}, {1, 0, 1}, {1, 1, 1}};
+  check({{2, 5, 5, 6, 7}, 9, cube});
+  check({{2, 9, 5, 6, 7}, 9, cube, 9});
+  check({{1, 128, 1, 1}, 8, square_window(3, 1, 1)});
+}
+
+TEST(CpuConv, GroupsAndSplits) {
+  check({{2, 12, 6, 7}, 57, square_window(3, 1, 1), 3});
+  check({{1, 12, 6, 7}, 8, Window::unit(2), 4, gated()});
+  check({{1, 5, 6, 7}, 10, square_window(3, 2, 1), 5});
+  for (const Window& window : {Window::unit(2), square_window(3, 1, 1)})
+    check({{1, 16, 9, 9}, 100, window, 1, common_epilogues()[3], {5, 64, 31}});
+}
+
+TEST(CpuConv, StemsReadAnyLayout) {
+  for (const std::vector<int>& order : {std::vector{0, 1, 2, 3}, {0, 2, 3, 1}, {3, 1, 0, 2}}) {
+    for (const Window& window : {square_window(6, 2, 2), square_window(3, 1, 1), Window::unit(2)}) {
+      Step step = step_of({{2, 3, 20, 30}, 16, window});
+      step.inputs[0].layout = strided(kF32, {2, 3, 20, 30}, order).layout.sliced(1, 2, 3, -1);
+      expect_right(step);
+    }
+  }
+}
+
+TEST(CpuConv, Epilogues) {
+  std::vector<Expr> epilogues = common_epilogues();
+  for (const Expr& epilogue : epilogues) EXPECT_TRUE(cpu::form_of(epilogue)) << to_string(epilogue);
+  epilogues.push_back(gated());
+  for (const Expr& epilogue : epilogues) {
+    check({{2, 16, 9, 10}, 83, square_window(3, 1, 1), 1, epilogue});
+    check({{2, 75, 5, 11}, 75, square_window(3, 1, 1), 75, epilogue});
+  }
+}
+
+TEST(CpuConv, BroadcastOperands) {
+  const Shape result = {2, 20, 5, 7};
+  for (const Expr& epilogue : {common_epilogues()[5], common_epilogues()[7], gated()}) {
+    for (const Shape& shape : {Shape{20, 1, 1}, {2, 20, 1, 1}, {5, 1}, {1}, result}) {
+      Step step = step_of({{2, 16, 5, 7}, 20, square_window(3, 1, 1), 1, epilogue});
+      step.inputs[Conv::kOperands].layout = Layout::dense(shape).broadcast_to(result);
+      expect_right(step);
+    }
+  }
+}
+
+TEST(CpuMatMul, AnyStridesAndBatches) {
+  const std::vector<std::vector<int>> orders = {{0, 1, 2, 3}, {0, 1, 3, 2}, {0, 2, 1, 3}, {3, 2, 1, 0}};
+  for (const Shape& size : {Shape{1, 1, 1}, {1, 33, 70}, {13, 5, 17}, {250, 9, 3}, {7, 300, 64}}) {
+    const Shape result = {2, 3, size[0], size[2]};
+    for (size_t i = 0; i < orders.size(); ++i) {
+      for (const Expr& epilogue : {common_epilogues()[3], common_epilogues()[5]}) {
+        expect_right(make_step(
+            MatMul{epilogue},
+            {strided(kF32, {2, 1, size[0], size[1]}, orders[i]),
+             strided(kF32, {1, 3, size[1], size[2]}, orders[(i + 1) % 4]), dense(kF32, {size[2]}), dense(kF32, result)},
+            {i == 0 ? dense(kF32, result) : strided(kF32, result, orders[i])}));
+      }
+    }
+  }
+}
+
+TEST(CpuPool, AnyWindow) {
+  for (const Window& window : {square_window(2, 2, 0), square_window(5, 1, 2), square_window(3, 2, 2, 2),
+                               square_window(13, 1, 6), Window{{3, 2}, {2, 3}, {1, 1}, {1, 0}, {1, 1}, true}}) {
+    for (const int64_t channels : {3, 32, 77}) {
+      const Shape input = {2, channels, 8, 11};
+      for (const Pool& pool :
+           {Pool{Pool::Kind::kMax, window}, {Pool::Kind::kMean, window}, {Pool::Kind::kMean, window, true}})
+        expect_right(make_step(pool, {pixels(kF32, input)}, {pixels(kF32, window.output_shape(input, channels))}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace planish::testing
