@@ -1,0 +1,127 @@
+// Parameters of the convolutions and poolings that run on any GPU, and of every convolution's epilogue.
+#pragma once
+
+#include "loop.h"
+
+namespace planish::cuda {
+
+// One spatial axis. Tap t of output i reads i * stride - pad + t * dilation.
+struct WindowAxis {
+  int in, out, taps, stride, dilation, pad, pad_after;
+};
+
+// A convolution or pooling as if it had three spatial axes.
+struct Geometry {
+  int batch, channels;
+  WindowAxis x, y, z;
+
+  constexpr i64 pixels() const { return i64{batch} * z.out * y.out * x.out; }
+  constexpr int taps() const { return x.taps * y.taps * z.taps; }
+};
+
+// A tensor [N,C,...], or weights [M,C,...], with strides in elements.
+struct Image {
+  u64 address;
+  i64 x, y, z, n, channel;
+};
+
+// A channels-last output that holds channels [first, end) of the result.
+struct Part {
+  u64 address;  // Where channel 0 would be.
+  u32 pitch;    // In bytes.
+  int first, end;
+};
+
+constexpr int kMaxParts = 8;
+constexpr int kMaxEpilogueOperands = 7;
+
+struct EpilogueParams {
+  int channels;
+  u32 zero;  // One that the compiler cannot know.
+  Part parts[kMaxParts];
+  Divisor out_x, out_y, out_z;
+  Image operands[kMaxEpilogueOperands];  // The pitch of a vector operand is its x.
+};
+
+// The channel that a tensor core's column computes. With it, each thread ends with `width` adjacent channels, and four
+// threads with the next 4 * width: so an epilogue stores whole sectors with no transposition.
+constexpr int channel_of_column(int column, int width) {
+  const int within = column % (4 * width);
+  return column - within + within % 8 / 2 * width + within / 8 * 2 + within % 2;
+}
+
+// ---- Matrix products on plain cores ----
+
+constexpr int kProductThreads = 256;
+constexpr int kProductDepth = 16;   // Of a tile.
+constexpr int kProductPadding = 4;  // Of a tile's rows in shared memory.
+
+// A batch of products of [rows, depth] by [depth, columns].
+struct ProductExtents {
+  u32 rows, columns, depth;
+  u32 results;                      // In all.
+  Divisor column_tiles, row_tiles;  // Without tiles, of size 1.
+};
+
+struct ConvParams {
+  ProductExtents extents;  // A product for each group.
+  Geometry geometry;
+  Divisor group_channels, taps_x, taps_y;
+  Image input, weights;  // Packed weights are [group][tap][channel][filter].
+  u64 bias;
+  i64 bias_stride;
+  EpilogueParams epilogue;
+};
+
+// Operands: the output, a, b, then the epilogue's. Axes 0 and 1 are each one's columns and rows, the rest the batch.
+struct MatMulParams {
+  ProductExtents extents;
+  u64 bias;
+  i64 bias_stride;
+  LoopParams loop;
+};
+
+// ---- Windows over single channels ----
+
+constexpr int kWindowThreads = 128;
+
+// A thread takes a vector of channels at a run of outputs along x.
+struct WindowParams {
+  u32 threads;
+  Divisor vectors, runs;
+  Geometry geometry;
+  Image input;
+  u64 weights;  // [tap][channel]
+  u64 bias;
+  EpilogueParams epilogue;
+};
+
+// ---- Stems ----
+
+struct StemTiling {
+  int channels, taps_x, taps_y, stride_x, stride_y;
+  int width;    // Adjacent filters of a thread, 4 or 8. A pass computes four times as many.
+  int passes;   // Of a CTA.
+  int columns;  // Of a CTA's outputs: a multiple of 16.
+  int rows;
+  int warps;
+
+  static constexpr int kSegments = 2;  // Runs of 16 outputs that a warp computes together.
+  constexpr int steps() const { return divide_up(taps_x * taps_y, 4); }
+  constexpr int patch_w() const { return (columns - 1) * stride_x + taps_x; }
+  constexpr int patch_h() const { return (rows - 1) * stride_y + taps_y; }
+  // Shared memory: the weights, then the patch.
+  constexpr int weight_bytes() const { return passes * steps() * width * 128; }
+  constexpr int shared_bytes() const { return weight_bytes() + patch_w() * patch_h() * 8; }
+};
+
+struct StemParams {
+  Divisor tile_columns, tile_rows;
+  Geometry geometry;
+  Image input;
+  u64 weights;  // See pack_stem().
+  u64 bias;
+  EpilogueParams epilogue;
+};
+
+}  // namespace planish::cuda

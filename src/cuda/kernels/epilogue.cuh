@@ -1,0 +1,90 @@
+// The end of every convolution: applies the fused expression to adjacent channels of a pixel, and stores them.
+//
+// Config has kWidth, the number of those channels; Operands and Parts, lists of slots; apply(); kBounded, unless every
+// channel that the kernel computes belongs to the one part; and kRagged, if the last vector is not whole.
+#pragma once
+
+#include "conv.h"
+#include "expression.cuh"
+
+namespace planish::cuda {
+
+struct Pixel {
+  u32 index;
+  bool valid;
+};
+
+struct Position {
+  int x, y, z, n;
+
+  PLANISH_DEVICE Position(const EpilogueParams& p, u32 pixel)
+      : x(p.out_x.peel(pixel)), y(p.out_y.peel(pixel)), z(p.out_z.peel(pixel)), n(pixel) {}
+};
+
+template <class Config, class = typename Config::Operands, class = typename Config::Parts>
+class Epilogue;
+
+template <class Config, class... Operands, class... Parts>
+class Epilogue<Config, List<Operands...>, List<Parts...>> {
+ public:
+  static constexpr int kWidth = Config::kWidth;
+  using Loaded = Fragments<kWidth, Operands...>;
+
+  // Loads the operands that are vectors. Others would take too many registers to hold for long.
+  PLANISH_DEVICE static Loaded prefetch(const EpilogueParams& p, Pixel pixel, int channel) {
+    Loaded loaded;
+    (load<Operands, true>(loaded, p, pixel, channel), ...);
+    return loaded;
+  }
+
+  // ptxas would hoist the widening of prefetched operands above the main loop, which then stalls on their loads.
+  // This makes them depend on one of its results.
+  PLANISH_DEVICE static void hold_until(const EpilogueParams& p, Loaded& loaded, float result) {
+    (loaded.template of<Operands>().flip(__float_as_uint(result) & p.zero), ...);
+  }
+
+  template <class Sum>
+  PLANISH_DEVICE static void finish(const EpilogueParams& p, Pixel pixel, int channel, const Sum (&sums)[kWidth],
+                                    Loaded loaded) {
+    (load<Operands, false>(loaded, p, pixel, channel), ...);
+    Sum results[kWidth];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) results[i] = Config::apply(sums[i], loaded.template of<Operands>()[i]...);
+    (store<typename Parts::Type>(p.parts[Parts::kIndex], pixel, channel, results), ...);
+  }
+
+ private:
+  template <class Operand, bool kVectors>
+  PLANISH_DEVICE static void load(Loaded& loaded, const EpilogueParams& p, Pixel pixel, int channel) {
+    constexpr i64 kBytes = sizeof(typename Operand::Type);
+    const Image& image = p.operands[Operand::kIndex];
+    const int valid = !pixel.valid ? 0 : Config::kBounded ? p.channels - channel : kWidth;
+    if constexpr (Operand::kVector && kVectors) {
+      const u64 address = image.address + u64(pixel.index) * u32(image.x * kBytes) + channel * kBytes;
+      loaded.template of<Operand>().load(address, 1, valid);
+    } else if constexpr (!Operand::kVector && !kVectors) {
+      const Position at(p, pixel.index);
+      const i64 offset = at.x * image.x + at.y * image.y + at.z * image.z + at.n * image.n + channel * image.channel;
+      loaded.template of<Operand>().load(image.address + offset * kBytes, image.channel, valid);
+    }
+  }
+
+  template <class T, class Sum>
+  PLANISH_DEVICE static void store(const Part& part, Pixel pixel, int channel, const Sum (&results)[kWidth]) {
+    const u64 address = part.address + u64(pixel.index) * part.pitch + channel * i64(sizeof(T));
+    const bool reached = pixel.valid && (sizeof...(Parts) == 1 || channel >= part.first);
+    const bool whole = !Config::kBounded || channel + kWidth <= part.end;
+    if constexpr (kWidth > 1) {
+      Vector<T, kWidth>::of(results).store(address, reached && whole);
+    } else if (reached && whole) {
+      *global<T>(address) = convert<T>(results[0]);
+    }
+    if constexpr (Config::kRagged) {
+#pragma unroll
+      for (int i = 0; i < kWidth - 1; ++i)
+        if (reached && !whole && channel + i < part.end) global<T>(address)[i] = convert<T>(results[i]);
+    }
+  }
+};
+
+}  // namespace planish::cuda

@@ -1,0 +1,92 @@
+// Any expression of strided inputs: also every copy, cast and transposition.
+#pragma once
+
+#include "loop.cuh"
+
+namespace planish::cuda {
+
+// In the output's order. A thread takes kUnroll runs of kWidth elements along the innermost axis, whose extent and
+// strides count such runs, and loads them all before it computes any.
+template <class Config, class = typename Config::Inputs>
+struct Pointwise;
+
+template <class Config, class... Inputs>
+struct Pointwise<Config, List<Inputs...>> {
+  using Params = LoopParams;
+  using Output = typename Config::Output;
+  using Where = Offsets<1 + sizeof...(Inputs), typename Config::Offset>;
+  static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1, kWidth = Config::kWidth, kUnroll = Config::kUnroll;
+
+  PLANISH_DEVICE static void run(const Params& p) {
+    const u32 first = blockIdx.x * kThreads * kUnroll + threadIdx.x;
+    const auto valid = [&](int u) { return first + u * kThreads < p.extents.count; };
+    Where where[kUnroll];
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) where[u] = Where(p, first + u * kThreads);
+    begin_dependent_work();
+
+    Fragments<kWidth, Inputs...> inputs[kUnroll];
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u)
+      (inputs[u].template of<Inputs>().load(
+           address_at<typename Inputs::Type>(p.operands[Inputs::kIndex], where[u].of[Inputs::kIndex]),
+           p.operands[Inputs::kIndex].strides[0] / kWidth, valid(u) ? kWidth : 0),
+       ...);
+#pragma unroll
+    for (int u = 0; u < kUnroll; ++u) {
+      Computed<Output> results[kWidth];
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) results[i] = Config::apply(inputs[u].template of<Inputs>()[i]...);
+      if constexpr (kWidth > 1) {
+        Vector<Output, kWidth>::of(results).store(address_at<Output>(p.operands[0], where[u].of[0]), valid(u));
+      } else if (valid(u)) {
+        element_at<Output>(p.operands[0], where[u].of[0]) = convert<Output>(results[0]);
+      }
+    }
+  }
+};
+
+// For inputs that run along axis 1 while the output runs along axis 0. A CTA computes a square in the inputs' order,
+// and turns it in shared memory.
+template <class Config, class = typename Config::Inputs>
+struct Transpose;
+
+template <class Config, class... Inputs>
+struct Transpose<Config, List<Inputs...>> {
+  using Params = TransposeParams;
+  using Output = typename Config::Output;
+  static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1, kSide = kTransposeSide, kWarps = kThreads / kSide;
+
+  PLANISH_DEVICE static void run(const Params& p) {
+    const Strided* operands = p.loop.operands;
+    u32 index = blockIdx.x;
+    const u32 left = p.loop.extents.axes[0].peel(index) * kSide, top = p.loop.extents.axes[1].peel(index) * kSide;
+    const Offsets<1 + sizeof...(Inputs)> corner(p.loop, index, 2);
+    const auto offset = [&](int operand, u32 x, u32 y) {
+      return corner.of[operand] + (left + x) * operands[operand].strides[0] + (top + y) * operands[operand].strides[1];
+    };
+    const auto inside = [&](u32 x, u32 y) { return left + x < p.columns && top + y < p.rows; };
+    auto* square = shared_memory<Computed<Output>[kSide + 1]>();
+    const u32 lane = threadIdx.x % kSide, warp = threadIdx.x / kSide;
+    begin_dependent_work();
+
+    Fragments<1, Inputs...> inputs[kSide / kWarps];
+#pragma unroll
+    for (int i = 0; i < kSide / kWarps; ++i)
+      (inputs[i].template of<Inputs>().load(
+           address_at<typename Inputs::Type>(operands[Inputs::kIndex], offset(Inputs::kIndex, warp + i * kWarps, lane)),
+           0, inside(warp + i * kWarps, lane)),
+       ...);
+#pragma unroll
+    for (int i = 0; i < kSide / kWarps; ++i)
+      square[warp + i * kWarps][lane] = Config::apply(inputs[i].template of<Inputs>()[0]...);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kSide / kWarps; ++i) {
+      const u32 y = warp + i * kWarps;
+      if (inside(lane, y)) element_at<Output>(operands[0], offset(0, lane, y)) = convert<Output>(square[lane][y]);
+    }
+  }
+};
+
+}  // namespace planish::cuda

@@ -1,0 +1,242 @@
+// Depthwise convolution and pooling, on channels-last tensors. Neighbouring threads take neighbouring channels.
+#pragma once
+
+#include "epilogue.cuh"
+
+namespace planish::cuda {
+
+// A thread's share of a 2-D window that is known at compile time: a vector of channels at kRun outputs along x, which
+// share the loads of each row.
+template <class Config>
+class Sweep {
+ public:
+  using Params = WindowParams;
+  static constexpr int kThreads = kWindowThreads, kCtasPerSm = 1;
+
+ protected:
+  using Input = typename Config::Input;
+  using Channels = Vector<Input, Config::kWidth>;
+  static constexpr int kWidth = Config::kWidth, kRun = Config::kRun, kTapsX = Config::kTapsX, kTapsY = Config::kTapsY;
+  static constexpr int kSpan = (kRun - 1) * Config::kStrideX + (kTapsX - 1) * Config::kDilationX + 1;
+  static constexpr int kUnrolledRows = kSpan * kTapsY <= 40 ? kTapsY : 1;
+
+  const Params& p_;
+  bool valid_;
+  int channel_, x_, y_, n_;
+
+  PLANISH_DEVICE explicit Sweep(const Params& p) : p_(p) {
+    u32 index = blockIdx.x * kThreads + threadIdx.x;
+    valid_ = index < p.threads;
+    channel_ = p.vectors.peel(index) * kWidth;
+    x_ = p.runs.peel(index) * kRun;
+    y_ = p.epilogue.out_y.peel(index);
+    n_ = index;
+  }
+
+  static constexpr int column_of(int output, int tap) { return output * Config::kStrideX + tap * Config::kDilationX; }
+  static constexpr bool is_used(int column) {
+    for (int i = 0; i < kRun * kTapsX; ++i)
+      if (column_of(i / kTapsX, i % kTapsX) == column) return true;
+    return false;
+  }
+
+  PLANISH_DEVICE void load_row(Channels (&row)[kSpan], int tap, u32 padding) const {
+    const Geometry& g = p_.geometry;
+    const Image& input = p_.input;
+    const int x = x_ * Config::kStrideX - g.x.pad, y = y_ * g.y.stride - g.y.pad + tap * g.y.dilation;
+    const u64 address = input.address + (n_ * input.n + y * input.y + x * input.x + channel_) * i64(sizeof(Input));
+    const bool inside = valid_ && u32(y) < g.y.in;
+#pragma unroll
+    for (int i = 0; i < kSpan; ++i)
+      if (is_used(i))
+        row[i] = Channels::load(address + i * input.x * sizeof(Input), inside && u32(x + i) < g.x.in, padding);
+  }
+
+  PLANISH_DEVICE void finish(int output, const float (&sums)[kWidth]) const {
+    const Geometry& g = p_.geometry;
+    const Pixel pixel{u32((n_ * g.y.out + y_) * g.x.out + x_ + output), valid_ && x_ + output < g.x.out};
+    using End = Epilogue<Config>;
+    End::finish(p_.epilogue, pixel, channel_, sums, End::prefetch(p_.epilogue, pixel, channel_));
+  }
+};
+
+template <class Config>
+struct Depthwise : Sweep<Config> {
+  using Base = Sweep<Config>;
+  using Base::Base;
+  using Base::kRun, Base::kSpan, Base::kTapsX, Base::kTapsY, Base::kWidth;
+  using typename Base::Channels;
+
+  PLANISH_DEVICE static void run(const WindowParams& p) {
+    const Depthwise sweep(p);
+    const auto weight_of = [&](int tap) {
+      return Channels::load(p.weights + (tap * p.geometry.channels + sweep.channel_) * sizeof(typename Base::Input),
+                            true);
+    };
+    // A small filter is loaded while the previous kernel ends.
+    constexpr bool kEarly = kTapsX * kTapsY <= 9 && Base::kUnrolledRows == kTapsY;
+    Channels weights[kEarly ? kTapsX * kTapsY : 1];
+#pragma unroll
+    for (int tap = 0; kEarly && tap < kTapsX * kTapsY; ++tap) weights[tap] = weight_of(tap);
+    const auto bias = Vector<float, kWidth>::load(p.bias + sweep.channel_ * sizeof(float), true);
+    float sums[kRun][kWidth];
+#pragma unroll
+    for (int i = 0; i < kRun * kWidth; ++i) sums[i / kWidth][i % kWidth] = bias[i % kWidth];
+    begin_dependent_work();
+
+#pragma unroll(Base::kUnrolledRows)
+    for (int y = 0; y < kTapsY; ++y) {
+      Channels row[kSpan];
+      sweep.load_row(row, y, 0);
+#pragma unroll
+      for (int x = 0; x < kTapsX; ++x) {
+        const Channels weight = kEarly ? weights[y * kTapsX + x] : weight_of(y * kTapsX + x);
+#pragma unroll
+        for (int i = 0; i < kRun * kWidth; ++i)
+          sums[i / kWidth][i % kWidth] += weight[i % kWidth] * row[Base::column_of(i / kWidth, x)][i % kWidth];
+      }
+    }
+#pragma unroll
+    for (int output = 0; output < kRun; ++output) sweep.finish(output, sums[output]);
+  }
+};
+
+// The taps of output `index` that a mean divides by.
+template <bool kCountPadding>
+PLANISH_DEVICE int counted_taps(const WindowAxis& axis, int index) {
+  const int start = index * axis.stride - axis.pad, end = axis.in + (kCountPadding ? axis.pad_after : 0);
+  const auto taps_before = [&](int bound) { return min(axis.taps, divide_up(max(bound - start, 0), axis.dilation)); };
+  return taps_before(end) - (kCountPadding ? 0 : taps_before(0));
+}
+
+// Both poolings combine the rows first, so that neighbouring outputs share that work too.
+template <class Config>
+struct MaxPool : Sweep<Config> {
+  using Base = Sweep<Config>;
+  using Base::Base;
+  using Base::kRun, Base::kSpan, Base::kWidth;
+  using typename Base::Channels;
+  using typename Base::Input;
+  static constexpr u32 kLowest = kSame<Input, Half> ? 0xfc00fc00 : kSame<Input, BFloat16> ? 0xff80ff80 : 0xff800000;
+
+  PLANISH_DEVICE static Channels larger(Channels a, const Channels& b) {
+    if constexpr (kNarrow<Input> && __CUDA_ARCH__ >= 800) {
+#pragma unroll
+      for (int i = 0; i < Channels::kWords; ++i) {
+        if constexpr (kSame<Input, Half>) {
+          asm("max.f16x2 %0, %0, %1;" : "+r"(a.words[i]) : "r"(b.words[i]));
+        } else {
+          asm("max.bf16x2 %0, %0, %1;" : "+r"(a.words[i]) : "r"(b.words[i]));
+        }
+      }
+      return a;
+    } else {
+      float values[kWidth];
+#pragma unroll
+      for (int c = 0; c < kWidth; ++c) values[c] = fmaxf(a[c], b[c]);
+      return Channels::of(values);
+    }
+  }
+
+  PLANISH_DEVICE static void run(const WindowParams& p) {
+    const MaxPool sweep(p);
+    Channels columns[kSpan];
+#pragma unroll
+    for (int i = 0; i < kSpan * Channels::kWords; ++i) columns[i % kSpan].words[i / kSpan] = kLowest;
+    begin_dependent_work();
+#pragma unroll(Base::kUnrolledRows)
+    for (int y = 0; y < Base::kTapsY; ++y) {
+      Channels row[kSpan];
+      sweep.load_row(row, y, kLowest);
+#pragma unroll
+      for (int i = 0; i < kSpan; ++i)
+        if (Base::is_used(i)) columns[i] = larger(columns[i], row[i]);
+    }
+#pragma unroll
+    for (int output = 0; output < kRun; ++output) {
+      Channels largest = columns[Base::column_of(output, 0)];
+#pragma unroll
+      for (int x = 1; x < Base::kTapsX; ++x) largest = larger(largest, columns[Base::column_of(output, x)]);
+      float results[kWidth];
+#pragma unroll
+      for (int c = 0; c < kWidth; ++c) results[c] = largest[c];
+      sweep.finish(output, results);
+    }
+  }
+};
+
+template <class Config>
+struct MeanPool : Sweep<Config> {
+  using Base = Sweep<Config>;
+  using Base::Base;
+  using Base::kRun, Base::kSpan, Base::kWidth;
+
+  PLANISH_DEVICE static void run(const WindowParams& p) {
+    const MeanPool sweep(p);
+    float columns[kSpan][kWidth] = {};
+    begin_dependent_work();
+#pragma unroll(Base::kUnrolledRows)
+    for (int y = 0; y < Base::kTapsY; ++y) {
+      typename Base::Channels row[kSpan];
+      sweep.load_row(row, y, 0);
+#pragma unroll
+      for (int i = 0; i < kSpan * kWidth; ++i)
+        if (Base::is_used(i / kWidth)) columns[i / kWidth][i % kWidth] += row[i / kWidth][i % kWidth];
+    }
+    const int rows = counted_taps<Config::kCountPadding>(p.geometry.y, sweep.y_);
+#pragma unroll
+    for (int output = 0; output < kRun; ++output) {
+      const float scale = 1.0F / (rows * counted_taps<Config::kCountPadding>(p.geometry.x, sweep.x_ + output));
+      float means[kWidth] = {};
+#pragma unroll
+      for (int i = 0; i < Base::kTapsX * kWidth; ++i)
+        means[i % kWidth] += columns[Base::column_of(output, i / kWidth)][i % kWidth] * scale;
+      sweep.finish(output, means);
+    }
+  }
+};
+
+// Any window and type, with a thread for each result.
+template <class Config>
+struct PlainPool {
+  using Params = WindowParams;
+  using Input = typename Config::Input;
+  using Sum = If<kSame<Computed<Input>, float>, float, double>;
+  static constexpr int kThreads = kWindowThreads, kCtasPerSm = 1;
+
+  template <class Body>
+  PLANISH_DEVICE static void for_each_tap(const WindowAxis& axis, int index, Body body) {
+#pragma unroll 1
+    for (int tap = 0, at = index * axis.stride - axis.pad; tap < axis.taps; ++tap, at += axis.dilation)
+      if (u32(at) < axis.in) body(at);
+  }
+
+  PLANISH_DEVICE static void run(const Params& p) {
+    begin_dependent_work();
+    u32 pixel = blockIdx.x * kThreads + threadIdx.x;
+    if (pixel >= p.threads) return;
+    const int channel = p.vectors.peel(pixel);
+    const Position at(p.epilogue, pixel);
+    const Geometry& g = p.geometry;
+    const Input* image = global<Input>(p.input.address) + at.n * p.input.n + channel * p.input.channel;
+    Sum result = Config::kMean ? 0 : -infinity();
+    for_each_tap(g.z, at.z, [&](int z) {
+      for_each_tap(g.y, at.y, [&](int y) {
+        Sum row = Config::kMean ? 0 : result;  // Short sums round less.
+        for_each_tap(g.x, at.x, [&](int x) {
+          const Sum value = widen(image[z * p.input.z + y * p.input.y + x * p.input.x]);
+          row = Config::kMean ? row + value : fmax(row, value);
+        });
+        result = Config::kMean ? result + row : row;
+      });
+    });
+    constexpr bool kAll = Config::kCountPadding;
+    if (Config::kMean)
+      result /= Sum(counted_taps<kAll>(g.x, at.x)) * counted_taps<kAll>(g.y, at.y) * counted_taps<kAll>(g.z, at.z);
+    using Output = typename Config::Output;
+    const Part& part = p.epilogue.parts[0];
+    global<Output>(part.address + u64(pixel) * part.pitch)[channel] = convert<Output>(result);
+  }
+};
+
+}  // namespace planish::cuda

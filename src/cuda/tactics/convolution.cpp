@@ -1,0 +1,163 @@
+#include "cuda/tactics/convolution.h"
+
+#include <algorithm>
+
+#include "ir/ops/pool.h"
+
+namespace planish::cuda {
+namespace {
+
+static_assert(kMaxEpilogueOperands + 1 >= kMaxExprInputs);
+
+// The pitch of an operand whose runs of 8 channels are aligned vectors; 0 if all pixels share them.
+std::optional<int64_t> vector_pitch(const Operand& operand) {
+  const Layout& layout = operand.layout;
+  if (!computes_as_float32(operand.dtype) || layout.shape[1] % 8 != 0 || layout.strides[1] != 1) return std::nullopt;
+  bool shared = true;
+  for (int axis = 0; axis < layout.rank(); ++axis)
+    shared = shared && (axis == 1 || layout.shape[axis] == 1 || layout.strides[axis] == 0);
+  const std::optional<int64_t> pitch = shared ? 0 : layout.pixel_pitch();
+  const int64_t alignment = kBufferAlignment / size_of(operand.dtype);
+  if (!pitch || *pitch % alignment != 0 || layout.offset % alignment != 0 || *pitch > kMaxIndex / 4)
+    return std::nullopt;
+  return pitch;
+}
+
+}  // namespace
+
+std::optional<Geometry> geometry_of(const Step& step) {
+  const auto* conv = step.op.as<Conv>();
+  const auto* pool = step.op.as<Pool>();
+  if (!conv && !pool) return std::nullopt;
+  const Window& window = conv ? conv->window : pool->window;
+  if (window.rank() > 3 || window.taps() > kMaxIndex || step.outputs.size() > kMaxParts ||
+      step.inputs.size() > Conv::kOperands + kMaxEpilogueOperands)
+    return std::nullopt;
+  const Shape& from = step.inputs[0].shape();
+  const auto axis_of = [&](int from_last) -> WindowAxis {
+    const int axis = window.rank() - 1 - from_last;
+    if (axis < 0) return {1, 1, 1, 1, 1, 0, 0};
+    const auto at = [&](const Shape& values, int lead = 0) { return static_cast<int>(values[axis + lead]); };
+    return {at(from, 2),          at(step.outputs[0].shape(), 2), at(window.kernel),    at(window.strides),
+            at(window.dilations), at(window.pads_before),         at(window.pads_after)};
+  };
+  return Geometry{static_cast<int>(from[0]), static_cast<int>(from[1]), axis_of(0), axis_of(1), axis_of(2)};
+}
+
+Image image_of(const Layout& layout) {
+  const auto spatial = [&](int from_last) {
+    const int axis = layout.rank() - 1 - from_last;
+    return axis >= 2 ? layout.strides[axis] : 0;
+  };
+  return {0, spatial(0), spatial(1), spatial(2), layout.strides[0], layout.strides[1]};
+}
+
+bool has_packable_weights(const Step& step) {
+  return step.op.as<Conv>() && step.inputs[1].constant && step.inputs[2].constant &&
+         computes_as_float32(step.inputs[0].dtype) && step.inputs[0].layout.count() > 0;
+}
+
+WeightPacker::WeightPacker(const Operand& weights, const Tensor& elements, int64_t count)
+    : filters_(weights.shape()[0]),
+      channels_(weights.shape()[1]),
+      taps_(weights.layout.count() / (filters_ * channels_)),
+      source_(elements.cast(DType::kFloat32)),
+      packed_(Tensor::zeros({DType::kFloat32, {count}})),
+      from_(source_.as<float>().data() + weights.layout.offset),
+      to_(packed_.as<float>().data()) {
+  PLANISH_ASSERT(weights.layout.is_dense());
+}
+
+Memory pack_weights(const Step& step, WeightStore& store, std::string_view packing, DType dtype, int64_t count,
+                    const std::function<void(WeightPacker&)>& pack) {
+  const Operand& weights = step.inputs[1];
+  PLANISH_ASSERT(weights.constant);
+  const std::string key = fmt::format("{} {} {}", packing, name_of(dtype), to_string(weights.layout));
+  return store.get(*weights.constant, key, [&](const Tensor& elements) {
+    WeightPacker packer(weights, elements, count);
+    pack(packer);
+    return packer.packed().cast(dtype);
+  });
+}
+
+Memory pack_bias(const Step& step, WeightStore& store) {
+  constexpr int64_t kWidestTile = 256;
+  const Operand& bias = step.inputs[2];
+  PLANISH_ASSERT(bias.constant);
+  return store.get(*bias.constant, "padded bias " + to_string(bias.layout), [&](const Tensor& elements) {
+    Tensor padded = Tensor::zeros({DType::kFloat32, {bias.layout.count() + kWidestTile}});
+    copy_strided(elements.cast(DType::kFloat32).data(), bias.layout, padded.data(), Layout::dense(bias.shape()),
+                 sizeof(float));
+    return padded;
+  });
+}
+
+EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.step) {
+  for (const Operand& output : step_->outputs) channels_ += static_cast<int>(output.shape()[1]);
+  for (size_t i = 0; !plain && i < operands().size(); ++i)
+    if (vector_pitch(operands()[i])) vectors_ |= 1U << i;
+  vectors_ = vector_operands(vectors_, request.query);
+}
+
+std::span<const Operand> EpilogueForm::operands() const {
+  return std::span(step_->inputs).subspan(std::min<size_t>(Conv::kOperands, step_->inputs.size()));
+}
+
+bool EpilogueForm::allows(int width) const {
+  return std::all_of(step_->outputs.begin(), step_->outputs.end() - 1,
+                     [&](const Operand& output) { return output.shape()[1] % width == 0; });
+}
+
+int EpilogueForm::natural_width() const {
+  const auto narrow = [](const Operand& output) { return size_of(output.dtype) == 2; };
+  return std::all_of(step_->outputs.begin(), step_->outputs.end(), narrow) ? 8 : 4;
+}
+
+int EpilogueForm::prefetched_bytes() const {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < operands().size(); ++i) bytes += (vectors_ >> i & 1) * size_of(operands()[i].dtype);
+  return static_cast<int>(bytes);
+}
+
+void EpilogueForm::describe(Source& source, int width, int tile) const {
+  const auto* conv = step_->op.as<Conv>();
+  const Expr expr = conv && conv->epilogue ? *conv->epilogue : Expr::identity(step_->outputs[0].logical);
+  source.constant("kWidth", width).constant("kBounded", channels_ % tile != 0 || step_->outputs.size() > 1);
+  source.constant("kRagged", channels_ % width != 0);
+  source.type("Operands", slots(operands(), 0, vectors_)).type("Parts", slots(step_->outputs, 0));
+  source.expression(expr, 1 + operands().size(), may_approximate(expr, *step_));
+}
+
+EpilogueParams EpilogueForm::params() const {
+  EpilogueParams params{.channels = channels_};
+  int first = 0;
+  for (size_t i = 0; i < step_->outputs.size(); ++i) {
+    const Operand& output = step_->outputs[i];
+    const std::optional<int64_t> pitch = output.layout.pixel_pitch();
+    PLANISH_ASSERT(pitch);
+    params.parts[i] = {0, static_cast<u32>(*pitch * size_of(output.dtype)), first,
+                       first + static_cast<int>(output.shape()[1])};
+    first = params.parts[i].end;
+  }
+  const Shape& shape = step_->outputs[0].shape();
+  const auto extent = [&](size_t from_last) {
+    return Divisor::of(from_last + 2 < shape.size() ? shape[shape.size() - 1 - from_last] : 1);
+  };
+  params.out_x = extent(0);
+  params.out_y = extent(1);
+  params.out_z = extent(2);
+  for (size_t i = 0; i < operands().size(); ++i) {
+    params.operands[i] = image_of(operands()[i].layout);
+    if ((vectors_ >> i & 1) != 0) params.operands[i].x = vector_pitch(operands()[i]).value_or(0);
+  }
+  return params;
+}
+
+void EpilogueForm::bind(EpilogueParams& params, const Launch& launch) const {
+  for (size_t i = 0; i < launch.outputs.size(); ++i)
+    params.parts[i].address = address_of(launch.outputs[i]) - params.parts[i].first * size_of(step_->outputs[i].dtype);
+  for (size_t i = Conv::kOperands; i < launch.inputs.size(); ++i)
+    params.operands[i - Conv::kOperands].address = address_of(launch.inputs[i]);
+}
+
+}  // namespace planish::cuda

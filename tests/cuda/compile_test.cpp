@@ -1,0 +1,124 @@
+// What can be checked without a GPU: the lists of tactics, and that their sources compile.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "base/thread_pool.h"
+#include "cuda/queue.h"
+#include "cuda/tactics.h"
+#include "problems.h"
+#include "support/steps.h"
+
+namespace planish::testing {
+namespace {
+
+using cuda::Candidate;
+
+constexpr cuda::Gpu kH100 = {.capability = 90, .driver_version = 13000, .sms = 132, .shared_bytes = 227 * 1024};
+constexpr cuda::Gpu kT4 = {.capability = 75, .driver_version = 13000, .sms = 40, .shared_bytes = 64 * 1024};
+
+void expect_clean_compilation(const cuda::Gpu& gpu, const std::vector<std::string>& sources) {
+  std::optional<cuda::Nvrtc> compiler;
+  try {
+    compiler.emplace(gpu);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  std::vector<std::string> problems(sources.size());
+  ThreadPool(available_cores()).for_each(std::ssize(sources), [&](int64_t i, int) {
+    try {
+      const cuda::Nvrtc::Output output = compiler->compile(sources[i], compiler_options(gpu));
+      problems[i] = output.cubin.empty() ? "no binary" : output.log;
+    } catch (const Error& error) {
+      problems[i] = error.what();
+    }
+  });
+  for (size_t i = 0; i < sources.size(); ++i) EXPECT_EQ(problems[i], "") << sources[i];
+}
+
+class CudaFamily : public ::testing::TestWithParam<Family> {};
+
+// One tactic of each step, taking each place in the list in turn.
+std::vector<std::string> sample(const std::vector<Step>& steps, const cuda::Gpu& gpu, size_t stride) {
+  std::vector<std::string> sources;
+  for (size_t i = 0; i < steps.size(); i += stride) {
+    const std::vector<Candidate> found = candidates(steps[i], {}, gpu);
+    sources.push_back(found.at(i % found.size()).source);
+  }
+  return sources;
+}
+
+TEST_P(CudaFamily, CompilesForHopper) { expect_clean_compilation(kH100, sample(GetParam().steps(), kH100, 1)); }
+
+TEST_P(CudaFamily, CompilesForTuring) { expect_clean_compilation(kT4, sample(GetParam().steps(), kT4, 4)); }
+
+TEST_P(CudaFamily, OffersEachTacticOnceAndAgainByName) {
+  for (const Step& step : GetParam().steps()) {
+    std::set<std::string> names;
+    for (const Candidate& tactic : candidates(step, {}, kH100)) {
+      EXPECT_TRUE(names.insert(tactic.name).second) << tactic.name;
+      const std::vector<Candidate> again = candidates(step, {.dynamic = true, .wanted = tactic.name}, kH100);
+      const auto same = [&](const Candidate& other) {
+        return other.name == tactic.name && other.source == tactic.source;
+      };
+      EXPECT_EQ(std::count_if(again.begin(), again.end(), same), 1) << tactic.name << " on " << signature(step);
+    }
+    EXPECT_FALSE(names.empty()) << signature(step);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, CudaFamily, ::testing::ValuesIn(kFamilies),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(CudaKernels, CheckingKernelsCompile) {
+  expect_clean_compilation(kT4, {cuda::fill_random_source(), cuda::compare_source()});
+}
+
+TEST(CudaTactics, AConvolutionKeepsItsSourceAtOtherShapes) {
+  const auto at = [](const Shape& input) { return conv_step({input, 128, square_window(3, 2, 1)}, Precision::kFp16); };
+  const Step tuned = at({1, 64, 80, 80});
+  const std::vector<Candidate> chosen = candidates(tuned, {.dynamic = true}, kH100);
+  for (const Step& step : {at({1, 64, 2, 3}), at({16, 64, 160, 120})}) {
+    for (const Candidate& tactic : chosen) {
+      const std::vector<Candidate> found = candidates(step, {.dynamic = true, .wanted = tactic.name}, kH100);
+      const auto same = [&](const Candidate& other) {
+        return other.name == tactic.name && other.source == tactic.source;
+      };
+      EXPECT_TRUE(std::any_of(found.begin(), found.end(), same)) << tactic.name << " on " << signature(step);
+    }
+  }
+}
+
+TEST(CudaTactics, EveryOrdinaryConvolutionReachesTheTensorCores) {
+  for (const int64_t batch : {1, 7, 64})
+    for (const int64_t side : {1, 7, 38, 160})
+      for (const int64_t channels : {8, 144, 1280})
+        for (const int64_t filters : {1, 24, 80, 546})
+          for (const int64_t kernel : {1, 3}) {
+            Step step =
+                conv_step({{batch, channels, side, side}, 1, square_window(kernel, 1, kernel / 2)}, Precision::kFp16);
+            // Listing tactics reads no weights.
+            step.inputs[1].layout = Layout::dense({filters, channels, kernel, kernel});
+            step.outputs[0] = pixels(DType::kFloat16, {batch, filters, side, side});
+            EXPECT_TRUE(candidates(step, {}, kH100).at(0).name.starts_with("sm90")) << signature(step);
+          }
+}
+
+TEST(Nvrtc, NamesThePackageWhenThereIsNone) {
+  const char* set = std::getenv("PLANISH_NVRTC");
+  const std::string before = set ? set : "";
+  for (const char* place : {"none", "/no/such/libnvrtc.so"}) {
+    setenv("PLANISH_NVRTC", place, 1);
+    try {
+      const cuda::Nvrtc compiler({.capability = 86, .driver_version = 12040});
+      ADD_FAILURE() << "found version " << compiler.version();
+    } catch (const Error& error) {
+      EXPECT_NE(std::string_view(error.what()).find("pip install nvidia-cuda-nvrtc-cu12"), std::string_view::npos);
+      EXPECT_NE(std::string_view(error.what()).find(place), std::string_view::npos);
+    }
+  }
+  setenv("PLANISH_NVRTC", before.c_str(), 1);
+}
+
+}  // namespace
+}  // namespace planish::testing

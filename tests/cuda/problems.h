@@ -1,0 +1,35 @@
+// Steps around the edges of every family's tiles: compiled on any machine, and run where there is a GPU.
+#pragma once
+
+#include "backend/step.h"
+
+namespace planish::testing {
+
+std::vector<Step> tensor_core_convolutions();
+std::vector<Step> stems();
+std::vector<Step> plain_convolutions();
+std::vector<Step> depthwise_convolutions();
+std::vector<Step> matrix_products();
+std::vector<Step> poolings();
+std::vector<Step> pointwise_layouts();
+std::vector<Step> pointwise_functions();
+std::vector<Step> reductions();
+std::vector<Step> lookups();
+
+struct Family {
+  const char* name;
+  std::vector<Step> (*steps)();
+};
+
+inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_convolutions},
+                                       {"Stems", stems},
+                                       {"PlainConvolutions", plain_convolutions},
+                                       {"DepthwiseConvolutions", depthwise_convolutions},
+                                       {"MatrixProducts", matrix_products},
+                                       {"Poolings", poolings},
+                                       {"PointwiseLayouts", pointwise_layouts},
+                                       {"PointwiseFunctions", pointwise_functions},
+                                       {"Reductions", reductions},
+                                       {"Lookups", lookups}};
+
+}  // namespace planish::testing
