@@ -4,50 +4,89 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/math.h"
 #include "cpu/direct_conv.h"
 #include "cpu/filters.h"
 #include "cpu/kernels/gemm.h"
 #include "cpu/tactics.h"
+#include "cpu/winograd_conv.h"
 
 namespace planish::cpu {
 namespace {
 
 constexpr uint32_t kWeightsPacked = 1 << 1;
 
-// For one row of A at one depth, through all the panels, on a core that does two multiply-adds or two loads a cycle.
+// The tuner times a step alone with warm caches, which flatters Winograd: it is offered only if it may well win.
+constexpr double kWinogradMargin = 1.1;
+
+// The estimates are in cycles of a core that does two multiply-adds or two loads in each.
+struct Candidate {
+  double cycles;
+  bool is_direct;
+  Tactic tactic;
+};
+
+// For one row of A at one depth, through all the panels.
 double row_cycles(const GemmKernels& gemm, std::span<const Panel> panels) {
   double cycles = 0;
   for (const Panel& panel : panels) {
-    const auto vectors = static_cast<double>(panel.width) / static_cast<double>(gemm.lanes);
-    const double rows = gemm.tile_rows[panel.width / gemm.lanes];
-    const double loads = rows + vectors + 2;
-    // A wide tile also reads A, which is in L2, fewer times.
-    cycles += std::max(rows * vectors, loads) / 2 / rows + 0.01;
+    const int64_t vectors = panel.width / gemm.lanes;
+    const int64_t rows = gemm.tile_rows[vectors];
+    // The last term is for reading A, which a wide tile does fewer times.
+    cycles += static_cast<double>(std::max(rows * vectors, rows + vectors + 1)) / static_cast<double>(2 * rows) + 0.02;
   }
   return cycles;
 }
 
+double winograd_cycles(const Step& step, const Geometry& g, const GemmKernels& gemm, std::span<const Panel> panels) {
+  const int64_t side = g.x.source(kTileOutputs - 1, 2) - g.x.source(0, 0) + 1;
+  const int64_t tiles = g.images * ceil_div(g.y.output, kTileOutputs) * ceil_div(g.x.output, kTileOutputs);
+  const int64_t filter_vectors = (panels.back().before + panels.back().width) / gemm.lanes;
+  // Measured on Zen 3, for each vector: 7 cycles to transform a point of input or output, 3 for one of the filters.
+  const int64_t transforms = 7 * tiles * side * side * (ceil_div(g.channels, gemm.lanes) + filter_vectors);
+  const int64_t filters = 3 * kFilterPoints * kFilterPoints * g.channels * filter_vectors;
+  const int64_t passes = keeps_transformed_filters(step) ? 1 : ceil_div(tiles, kWinogradTiles);
+  return static_cast<double>(tiles * side * side * g.channels) * row_cycles(gemm, panels) +
+         static_cast<double>(transforms + passes * filters);
+}
+
 }  // namespace
 
-std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const TacticQuery& /*query*/) {
+std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query) {
   const std::optional<Geometry> geometry = geometry_of(step, step.op.as<Conv>()->window);
   if (!geometry || !has_plain_filters(step)) return {};
   const GemmKernels& gemm = gemm_kernels(machine.isa);
+  const int64_t products = geometry->pixels() * geometry->taps() * step.inputs[1].shape()[1];
 
-  std::multimap<double, Tactic> ranked;
+  std::vector<Candidate> found;
   size_t panel_count = 0;
   for (int vectors = 2; vectors <= gemm.max_vectors; ++vectors) {
     const std::vector<Panel> panels = panels_of(step, gemm.lanes, vectors);
     if (std::exchange(panel_count, panels.size()) == panels.size()) continue;  // No wider than the tile before.
-    ranked.emplace(row_cycles(gemm, panels),
-                   Tactic{.name = fmt::format("direct {}x{}", gemm.tile_rows[vectors], vectors * gemm.lanes),
-                          .packed_inputs = kWeightsPacked,
-                          .prepare = [&machine, &step, geometry, vectors](WeightStore& weights) {
-                            return make_direct_conv(machine, step, *geometry, vectors, weights);
-                          }});
+    const auto tactic = [&](std::string_view method, auto make) {
+      return Tactic{.name = fmt::format("{} {}x{}", method, gemm.tile_rows[vectors], vectors * gemm.lanes),
+                    .packed_inputs = kWeightsPacked,
+                    .prepare = [&machine, &step, geometry, vectors, make](WeightStore& weights) {
+                      return make(machine, step, *geometry, vectors, weights);
+                    }};
+    };
+    const double direct = static_cast<double>(products) * row_cycles(gemm, panels);
+    found.push_back({direct, true, tactic("direct", make_direct_conv)});
+    if (!suits_winograd(step, *geometry)) continue;
+    Candidate winograd = {winograd_cycles(step, *geometry, gemm, panels), false,
+                          tactic("winograd", make_winograd_conv)};
+    if (winograd.cycles < kWinogradMargin * direct || winograd.tactic.name == query.wanted)
+      found.push_back(std::move(winograd));
   }
+
+  // The last is the one that the others are checked against, so it is direct.
+  std::stable_sort(found.begin(), found.end(),
+                   [](const Candidate& a, const Candidate& b) { return a.cycles < b.cycles; });
+  const auto plainest = std::find_if(found.rbegin(), found.rend(), [](const Candidate& one) { return one.is_direct; });
+  std::rotate(plainest.base() - 1, plainest.base(), found.end());
   std::vector<Tactic> tactics;
-  for (auto& [cycles, tactic] : ranked) tactics.push_back(std::move(tactic));
+  tactics.reserve(found.size());
+  for (Candidate& one : found) tactics.push_back(std::move(one.tactic));
   return tactics;
 }
 

@@ -56,9 +56,11 @@ class DirectConv final : public TaskKernel {
   // A box is some whole rows of the output or a part of one, so its pixels are consecutive.
   void cut_boxes(const Machine& machine, int64_t tile_rows) {
     const Geometry& g = geometry_;
-    const int64_t pixel_bytes = g.channels * g.z.kernel * std::min(g.y.stride, g.y.kernel) *
-                                std::min(g.x.stride, g.x.kernel) * static_cast<int64_t>(sizeof(float));
-    const int64_t pixels = std::clamp(machine.l2_bytes / 4 / pixel_bytes, kMinPixels, kMaxPixels);
+    const int64_t pixel_floats =
+        g.channels * g.z.kernel * std::min(g.y.stride, g.y.kernel) * std::min(g.x.stride, g.x.kernel) +
+        panels_.back().before + panels_.back().width;
+    const int64_t pixels =
+        std::clamp(machine.l2_bytes / 4 / (pixel_floats * int64_t{sizeof(float)}), kMinPixels, kMaxPixels);
     if (g.x.output > pixels * 3 / 2) {
       width_ = round_up(even_piece(g.x.output, pixels), tile_rows);
     } else {
@@ -80,42 +82,77 @@ class DirectConv final : public TaskKernel {
     }
   }
 
-  void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
+  struct Task {
+    const float* image;
+    int64_t z;
+    Range y, x;
+    int64_t pixel, pixels;  // Counting through the whole output.
+    std::span<const Panel> panels;
+  };
+
+  Task task_at(const Launch& launch, int64_t index) const {
     const Geometry& g = geometry_;
     const int64_t across = ceil_div(g.x.output, width_);
     const int64_t down = ceil_div(g.y.output, height_);
-    const int64_t box = task % boxes_;
-    const int64_t x = box % across * width_;
-    const int64_t y = box / across % down * height_;
+    const int64_t box = index % boxes_;
+    const int64_t left = box % across * width_;
+    const int64_t top = box / across % down * height_;
     const int64_t plane = box / across / down;
-    const int64_t pixel = (plane * g.y.output + y) * g.x.output + x;
-    const int64_t pixels = std::min(height_, g.y.output - y) * std::min(width_, g.x.output - x);
+    const Range y = {top, std::min(top + height_, g.y.output)};
+    const Range x = {left, std::min(left + width_, g.x.output)};
+    const std::span<const Panel> rest = std::span(panels_).subspan(index / boxes_ * chunk_panels_);
+    return {floats(launch.inputs[0]) + plane / g.z.output * g.image_step,
+            plane % g.z.output,
+            y,
+            x,
+            (plane * g.y.output + top) * g.x.output + left,
+            y.size() * x.size(),
+            rest.first(std::min<size_t>(rest.size(), chunk_panels_))};
+  }
 
-    const float* image = floats(launch.inputs[0]) + plane / g.z.output * g.image_step;
-    if (patch_) patch_->fill(image, plane % g.z.output, y, x, floats(scratch + patch_at_));
-    const float* a = patch_ ? floats(scratch + patch_at_) : image + x * g.x.step;
-
-    const auto depth = static_cast<int64_t>(depth_offsets_.size());
-    const size_t first = task / boxes_ * chunk_panels_;
-    const size_t end = std::min(panels_.size(), first + chunk_panels_);
-    int64_t unfinished = 0;
-    for (size_t i = first; i < end; ++i) {
-      const Panel& panel = panels_[i];
-      const Epilogue& epilogue = epilogues_[panel.output];
-      gemm_.multiply({.a = a + panel.group * group_channels_ * channel_step_,
-                      .row_offsets = row_offsets_.data(),
-                      .depth_offsets = depth_offsets_.data(),
-                      .b = floats(filters_.get()) + panel.before * depth,
-                      .bias = floats(launch.inputs[2]) + panel.filter,
-                      .rows = pixels,
-                      .depth = depth,
-                      .columns = panel.columns,
-                      .sink = epilogue.sink(launch, pixel, panel.channel)});
-      unfinished += panel.columns;
-      if (unfinished < kFinishColumns && i + 1 < end && panels_[i + 1].output == panel.output) continue;
-      epilogue.finish(launch, {pixel, pixels, panel.channel + panel.columns - unfinished, unfinished}, scratch);
-      unfinished = 0;
+  // Calls visit(panels, region) for each run of a task's panels that go to one output, of about `columns` at most.
+  template <class Visit>
+  static void for_each_run(const Task& task, int64_t columns, const Visit& visit) {
+    for (auto first = task.panels.begin(), end = first; first != task.panels.end(); first = end) {
+      Epilogue::Region region = {task.pixel, task.pixels, first->channel, 0};
+      for (; end != task.panels.end() && end->output == first->output && region.columns < columns; ++end)
+        region.columns += end->columns;
+      visit(std::span(first, end), region);
     }
+  }
+
+  void run_task(const Launch& launch, int64_t index, std::byte* scratch) const override {
+    const Task task = task_at(launch, index);
+    if (patch_) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
+    const float* a = patch_ ? floats(scratch + patch_at_) : task.image + task.x.begin * geometry_.x.step;
+    const auto depth = static_cast<int64_t>(depth_offsets_.size());
+
+    Lookahead lookahead;
+    if (index + 1 < tasks()) {
+      const Task next = task_at(launch, index + 1);
+      look_ahead(geometry_, next.image, next.y, next.x, lookahead);
+      for_each_run(next, INT64_MAX, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
+        epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
+      });
+      lookahead.pace(gemm_.steps(task.pixels, depth, task.panels[0].width) * std::ssize(task.panels));
+    }
+
+    for_each_run(task, kFinishColumns, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
+      const Epilogue& epilogue = epilogues_[panels[0].output];
+      for (const Panel& panel : panels) {
+        gemm_.multiply({.a = a + panel.group * group_channels_ * channel_step_,
+                        .row_offsets = row_offsets_.data(),
+                        .depth_offsets = depth_offsets_.data(),
+                        .b = floats(filters_.get()) + panel.before * depth,
+                        .bias = floats(launch.inputs[2]) + panel.filter,
+                        .rows = task.pixels,
+                        .depth = depth,
+                        .columns = panel.columns,
+                        .sink = epilogue.sink(launch, task.pixel, panel.channel),
+                        .lookahead = &lookahead});
+      }
+      epilogue.finish(launch, region, scratch);
+    });
   }
 
   const GemmKernels& gemm_;

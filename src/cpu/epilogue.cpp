@@ -61,14 +61,21 @@ Sink Epilogue::sink(const Launch& launch, int64_t row, int64_t column) const {
   return sink;
 }
 
+void Epilogue::look_ahead(const Launch& launch, const Region& region, Lookahead& lookahead) const {
+  for (size_t i = 0; i < types_.size() && rows_[0].rank() == 1; ++i) {
+    const Block rows = block(launch, i, region.row, region.column);
+    if (types_[i] == DType::kFloat32 && rows.column_stride == 1 && rows.row_stride != 0)
+      lookahead.add(floats(rows.data), rows.row_stride, region.rows, region.columns);
+  }
+}
+
 void Epilogue::finish(const Launch& launch, const Region& region, std::byte* scratch) const {
   if (program_) return interpret(nullptr, launch, region, scratch);
-  const Activation rest = form_.activation.kind == Activation::Kind::kClamp ? Activation{} : form_.activation;
-  if (rest.kind == Activation::Kind::kNone && form_.after == 0) return;
+  if (form_.activation.kind <= Activation::Kind::kClamp && form_.after == 0) return;  // The sink did it all.
   const Block output = block(launch, 0, region.row, region.column);
   const Block residual = form_.after != 0 ? block(launch, form_.after, region.row, region.column) : Block{};
-  activate_(rest, floats(output.data), output.row_stride, floats(residual.data), residual.row_stride, region.rows,
-            region.columns);
+  activate_(form_.activation, floats(output.data), output.row_stride, floats(residual.data), residual.row_stride,
+            region.rows, region.columns);
 }
 
 void Epilogue::finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const {

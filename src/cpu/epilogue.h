@@ -3,6 +3,7 @@
 
 #include "backend/tactic.h"
 #include "cpu/epilogue_form.h"
+#include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/sink.h"
 #include "cpu/program.h"
 
@@ -24,6 +25,9 @@ class Epilogue {
   Sink sink(const Launch& launch, int64_t row, int64_t column) const;
   void finish(const Launch& launch, const Region& region, std::byte* scratch) const;
   void finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const;
+
+  // Adds what the sink and finish() will touch.
+  void look_ahead(const Launch& launch, const Region& region, Lookahead& lookahead) const;
 
   int64_t scratch_bytes() const { return program_ ? program_->scratch_bytes() : 0; }
 

@@ -14,6 +14,27 @@ std::string packing_name(std::string_view kind, const Step& step, std::span<cons
   return name;
 }
 
+Tensor pack(const Tensor& tensor, const Step& step, std::span<const Panel> panels) {
+  const Layout& layout = step.inputs[1].layout;
+  const int64_t channels = layout.shape[1];
+  const int64_t taps = step.op.as<Conv>()->window.taps();
+  const int64_t depth = channels * taps;
+  const Tensor source = tensor.cast(DType::kFloat32);
+  Tensor packed({DType::kFloat32, {panels.back().before + panels.back().width, depth}});
+  for (const Panel& panel : panels) {
+    const float* filters = source.as<const float>().data() + layout.offset + panel.filter * depth;
+    float* target = packed.as<float>().data() + panel.before * depth;
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        float* row = target + (tap * channels + c) * panel.width;
+        for (int64_t i = 0; i < panel.columns; ++i) row[i] = filters[i * depth + c * taps + tap];
+        std::fill(row + panel.columns, row + panel.width, 0.0F);
+      }
+    }
+  }
+  return packed;
+}
+
 }  // namespace
 
 std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors) {
@@ -44,22 +65,25 @@ bool has_plain_filters(const Step& step) {
 }
 
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
-  const Layout& layout = step.inputs[1].layout;
-  const int64_t channels = layout.shape[1];
-  const int64_t taps = step.op.as<Conv>()->window.taps();
-  const int64_t depth = channels * taps;
-  return weights.get(*step.inputs[1].constant, packing_name("panels", step, panels), [&](const Tensor& tensor) {
-    const Tensor source = tensor.cast(DType::kFloat32);
-    Tensor packed({DType::kFloat32, {panels.back().before + panels.back().width, depth}});
-    float* target = packed.as<float>().data();
+  return weights.get(*step.inputs[1].constant, packing_name("taps", step, panels),
+                     [&](const Tensor& tensor) { return pack(tensor, step, panels); });
+}
+
+Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,
+                        const WinogradKernels& scheme) {
+  const std::string name = packing_name(fmt::format("{} points", scheme.points), step, panels);
+  return weights.get(*step.inputs[1].constant, name, [&](const Tensor& tensor) {
+    const Tensor taps = pack(tensor, step, panels);
+    const int64_t channels = step.inputs[1].shape()[1];
+    Tensor points({DType::kFloat32, {taps.shape()[0], kFilterPoints * kFilterPoints * channels}});
     for (const Panel& panel : panels) {
-      const float* filters = source.as<const float>().data() + layout.offset + panel.filter * depth;
-      for (int64_t tap = 0; tap < taps; ++tap)
-        for (int64_t c = 0; c < channels; ++c)
-          for (int64_t i = 0; i < panel.width; ++i)
-            *target++ = i < panel.columns ? filters[i * depth + c * taps + tap] : 0;
+      const float* source = taps.as<float>().data() + panel.before * taps.shape()[1];
+      float* target = points.as<float>().data() + panel.before * points.shape()[1];
+      const int64_t count = channels * panel.width;
+      for (int row = 0; row < kFilterPoints; ++row)
+        scheme.transform_filters(source, count, row, target + row * kFilterPoints * count, count);
     }
-    return packed;
+    return points;
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/weight_store.h"
+#include "cpu/kernels/winograd.h"
 
 namespace planish::cpu {
 
@@ -24,5 +25,8 @@ bool has_plain_filters(const Step& step);
 
 // [panel][tap][input channel][width], with zeros in the spare columns.
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels);
+// Likewise, with the transformed points in the place of the taps.
+Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,
+                        const WinogradKernels& scheme);
 
 }  // namespace planish::cpu

@@ -13,6 +13,29 @@ Range inside(int64_t first, int64_t step, int64_t count, int64_t extent) {
   return {reaching(0), reaching(extent)};
 }
 
+void look_ahead(const Geometry& geometry, const float* image, const Range& rows, const Range& columns,
+                Lookahead& lookahead) {
+  const Geometry& g = geometry;
+  if (g.z.input > 1 || g.y.dilation > 1 || g.x.dilation > 1) return;
+  const auto read = [](const WindowAxis& axis, const Range& outputs) {
+    const int64_t step = axis.kernel == 1 ? axis.stride : 1;
+    const int64_t first = axis.source(outputs.begin, 0);
+    const Range real =
+        inside(first, step, (axis.source(outputs.end - 1, axis.kernel - 1) - first) / step + 1, axis.input);
+    return std::array{(first + real.begin * step) * axis.step, step * axis.step, real.size()};
+  };
+  const auto [top, row_step, height] = read(g.y, rows);
+  const auto [left, pixel_step, width] = read(g.x, columns);
+  for (int64_t y = 0; y < height; ++y) {
+    const float* first = image + top + left + y * row_step;
+    if (g.channel_step == 1) {
+      lookahead.add(first, pixel_step, width, g.channels);
+    } else if (pixel_step == 1) {
+      lookahead.add(first, g.channel_step, g.channels, width);
+    }
+  }
+}
+
 std::optional<Geometry> geometry_of(const Step& step, const Window& window) {
   const Layout& input = step.inputs[0].layout;
   std::vector<WindowAxis> axes;

@@ -1,10 +1,10 @@
 // A sliding window over an input in memory, always as three spatial axes.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "backend/step.h"
+#include "cpu/kernels/lookahead.h"
 #include "ir/window.h"
 
 namespace planish::cpu {
@@ -43,6 +43,10 @@ struct Geometry {
   int64_t taps() const { return z.kernel * y.kernel * x.kernel; }
   int64_t pixels() const { return images * z.output * y.output * x.output; }  // Of the output.
 };
+
+// Adds what these outputs of one image read. It leaves out windows that are deep, or mostly gaps.
+void look_ahead(const Geometry& geometry, const float* image, const Range& rows, const Range& columns,
+                Lookahead& lookahead);
 
 // Of a Conv or a Pool. None if it has more than three axes that matter.
 std::optional<Geometry> geometry_of(const Step& step, const Window& window);

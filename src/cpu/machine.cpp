@@ -60,11 +60,12 @@ int64_t TaskKernel::reserve(int64_t bytes) {
 }
 
 int64_t TaskKernel::scratch_bytes() const {
-  return thread_scratch_ == 0 ? 0 : thread_scratch_ * (batch_ < tasks_ ? machine_.pool.threads() : 1) + kCacheLine;
+  return thread_scratch_ == 0 ? 0 : thread_scratch_ * threads() + kCacheLine;
 }
 
 void TaskKernel::run(Queue& /*queue*/, const Launch& launch) const {
   std::byte* scratch = launch.scratch + -reinterpret_cast<uintptr_t>(launch.scratch) % kCacheLine;
+  for (int thread = 0; thread < threads(); ++thread) start_run(scratch + thread * thread_scratch_);
   machine_.pool.for_each(ceil_div(tasks_, batch_), [&](int64_t batch, int thread) {
     const FlushDenormals flush;
     for (int64_t task = batch * batch_; task < std::min(tasks_, (batch + 1) * batch_); ++task)

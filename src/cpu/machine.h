@@ -31,10 +31,16 @@ class TaskKernel : public Kernel {
   void set_tasks(int64_t tasks, int64_t cycles);
   // For the constructor: adds to each task's scratch, and returns the offset of the new part, aligned to a cache line.
   int64_t reserve(int64_t bytes);
+  // A thread takes tasks in order, as a rule.
+  int64_t tasks() const { return tasks_; }
 
+  // Called for each thread's scratch before any task, if tasks leave something there for the next.
+  virtual void start_run(std::byte* /*scratch*/) const {}
   virtual void run_task(const Launch& launch, int64_t task, std::byte* scratch) const = 0;
 
  private:
+  int threads() const { return batch_ < tasks_ ? machine_.pool.threads() : 1; }
+
   const Machine& machine_;
   int64_t tasks_ = 0;
   int64_t batch_ = 1;  // The tasks that a thread takes at a time.

@@ -1,5 +1,7 @@
 #include "cpu/target.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <fstream>
 
@@ -17,6 +19,8 @@
 namespace planish {
 namespace cpu {
 namespace {
+
+constexpr int64_t kHugePageBytes = 2 << 20;
 
 // Arm gives a part number where x86 gives a name.
 std::string cpu_name() {
@@ -66,7 +70,13 @@ class CpuTarget final : public Target {
     return {};
   }
 
-  Memory allocate(int64_t bytes) override { return allocate_host(bytes); }
+  Memory allocate(int64_t bytes) override {
+    Memory memory = allocate_host(bytes);
+    // Activations are walked with long strides, which small pages' TLB entries do not cover. It is only advice.
+    if (bytes >= kHugePageBytes) madvise(memory.get(), bytes, MADV_HUGEPAGE);
+    return memory;
+  }
+
   Memory adopt(const Tensor& tensor) override { return {std::make_shared<Tensor>(tensor), tensor.data()}; }
   std::unique_ptr<Queue> make_queue() override { return make_host_queue(); }
 

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "backend/candidates.h"
 #include "cpu/epilogue_form.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/pool.h"
@@ -15,6 +16,19 @@ using Terms = std::span<const Term>;
 
 Step step_of(const ConvCase& problem) { return conv_step(problem, Precision::kFp32); }
 void check(const ConvCase& problem) { expect_right(step_of(problem)); }
+
+// Asks for Winograd by name, as a dynamic engine does at a shape where it would not be offered.
+void check_winograd(const ConvCase& problem) {
+  const Step step = step_of(problem);
+  for (const std::unique_ptr<Target>& target : cpu_targets()) {
+    for (const Tactic& tactic : target->tactics(step, {})) {
+      const std::string name = "winograd" + tactic.name.substr(tactic.name.find(' '));
+      const TacticQuery query = {.dynamic = true, .wanted = name};
+      EXPECT_NE(find_tactic(target->tactics(step, query), name), nullptr);
+      expect_every_tactic_right(*target, step, query);
+    }
+  }
+}
 
 Term leaky(Term x) { return select(x < 0, x * 0.1, x); }
 
@@ -60,6 +74,30 @@ TEST(CpuConv, AnyWindow) {
   check({{2, 5, 5, 6, 7}, 9, cube});
   check({{2, 9, 5, 6, 7}, 9, cube, 9});
   check({{1, 128, 1, 1}, 8, square_window(3, 1, 1)});
+}
+
+TEST(CpuConv, WinogradAroundTheEdgesOfItsTiles) {
+  for (const int64_t stride : {1, 2}) {
+    for (int64_t size = 3; size <= 11; ++size)
+      check_winograd(
+          {{2, 8 + size, size, 14 - size}, 7 * size, {{3, 3}, {stride, stride}, {1, 1}, {size % 3, 1}, {0, size % 4}}});
+    const Window window = square_window(3, stride, 1);
+    check_winograd({{2, 16, 21 * stride, 26 * stride}, 9, window});  // Several blocks.
+    check_winograd({{1, 270, 9, 6}, 70, window});                    // Filters transformed during the run.
+    check_winograd({{1, 16, 9, 9}, 100, window, 1, common_epilogues()[3], {5, 64, 31}});
+    for (const Expr& epilogue : {common_epilogues()[5], common_epilogues()[7], gated()})
+      check_winograd({{2, 16, 9, 10}, 83, window, 1, epilogue});
+  }
+}
+
+TEST(CpuConv, WinogradComesFirstWhereItPaysAndNeverLast) {
+  for (const std::unique_ptr<Target>& target : cpu_targets()) {
+    const std::vector<Tactic> large = target->tactics(step_of({{1, 64, 80, 80}, 64, square_window(3, 1, 1)}), {});
+    EXPECT_TRUE(large.front().name.starts_with("winograd"));
+    EXPECT_TRUE(large.back().name.starts_with("direct"));
+    for (const Tactic& tactic : target->tactics(step_of({{1, 64, 2, 2}, 64, square_window(3, 1, 1)}), {}))
+      EXPECT_TRUE(tactic.name.starts_with("direct"));
+  }
 }
 
 TEST(CpuConv, GroupsAndSplits) {

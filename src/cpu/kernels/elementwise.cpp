@@ -26,8 +26,11 @@ HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
   if constexpr (kFn == Fn::kSqrt) return hn::Sqrt(a);
   if constexpr (kFn == Fn::kExp) return exp(a);
   if constexpr (kFn == Fn::kLog) return log(a);
-  if constexpr (kFn == Fn::kSigmoid) return sigmoid(a);
-  if constexpr (kFn == Fn::kSilu) return silu(a);
+  if constexpr (kFn == Fn::kSigmoid || kFn == Fn::kSilu) {
+    Vec divisor[] = {a};
+    sigmoid_divisors(divisor);
+    return (kFn == Fn::kSilu ? a : splat(1)) / divisor[0];
+  }
   if constexpr (kFn == Fn::kSoftplus) return softplus(a);
   if constexpr (kFn == Fn::kTanh) return tanh(a);
   if constexpr (kFn == Fn::kErf) return erf(a);
@@ -70,36 +73,43 @@ Operation operation_among(Fn fn) {
 
 using Kind = Activation::Kind;
 
-template <Kind kKind>
-HWY_INLINE Vec activated(Vec x, const Activation& activation) {
-  if constexpr (kKind == Kind::kClamp) return clamped(x, activation.low, activation.high);
-  if constexpr (kKind == Kind::kLeaky) return hn::IfThenElse(x < splat(0), x * splat(activation.slope), x);
-  if constexpr (kKind == Kind::kSilu) return silu(x);
-  return x;
+// `count` is the number of floats in each of the vectors.
+template <Kind kKind, int kVectors>
+HWY_INLINE void activate_vectors(const Activation& activation, float* data, const float* residual, int64_t column,
+                                 int64_t count = kLanes) {
+  Vec x[kVectors];
+  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) x[v] = load(data + column + v * kLanes, count);
+  if constexpr (kKind == Kind::kSilu) sigmoid_divisors(x);
+  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v, column += kLanes) {
+    Vec y = x[v];
+    if constexpr (kKind == Kind::kLeaky) y = hn::IfThenElse(y < splat(0), y * splat(activation.slope), y);
+    if constexpr (kKind == Kind::kSilu) y = load(data + column, count) / y;
+    store(residual != nullptr ? y + load(residual + column, count) : y, data + column, count);
+  }
 }
 
 template <Kind kKind>
 void activate_rows(const Activation activation, float* data, int64_t pitch, const float* residual,
                    int64_t residual_pitch, int64_t rows, int64_t columns) {
+  if (pitch == columns && (residual == nullptr || residual_pitch == columns)) {
+    columns *= rows;
+    rows = 1;
+  }
   for (int64_t row = 0; row < rows; ++row, data += pitch) {
     const float* addend = residual != nullptr ? residual + row * residual_pitch : nullptr;
     int64_t c = 0;
-    for (; c + kLanes <= columns; c += kLanes) {
-      const Vec y = activated<kKind>(load(data + c), activation);
-      store(addend != nullptr ? y + load(addend + c) : y, data + c);
-    }
-    if (const int64_t rest = columns - c; rest > 0) {
-      const Vec y = activated<kKind>(load(data + c, rest), activation);
-      store(addend != nullptr ? y + load(addend + c, rest) : y, data + c, rest);
-    }
+    for (; c + 4 * kLanes <= columns; c += 4 * kLanes) activate_vectors<kKind, 4>(activation, data, addend, c);
+    for (; c + 2 * kLanes <= columns; c += 2 * kLanes) activate_vectors<kKind, 2>(activation, data, addend, c);
+    for (; c < columns; c += kLanes) activate_vectors<kKind, 1>(activation, data, addend, c, columns - c);
   }
 }
 
 void activate(const Activation& activation, float* data, int64_t pitch, const float* residual, int64_t residual_pitch,
               int64_t rows, int64_t columns) {
-  constexpr std::array kByKind = {activate_rows<Kind::kNone>, activate_rows<Kind::kClamp>, activate_rows<Kind::kLeaky>,
-                                  activate_rows<Kind::kSilu>};
-  kByKind[static_cast<size_t>(activation.kind)](activation, data, pitch, residual, residual_pitch, rows, columns);
+  const auto kernel = activation.kind == Kind::kSilu    ? activate_rows<Kind::kSilu>
+                      : activation.kind == Kind::kLeaky ? activate_rows<Kind::kLeaky>
+                                                        : activate_rows<Kind::kNone>;
+  kernel(activation, data, pitch, residual, residual_pitch, rows, columns);
 }
 
 constexpr ElementwiseKernels kKernels = {

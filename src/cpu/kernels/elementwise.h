@@ -31,7 +31,7 @@ struct Activation {
   float slope = 0;  // Of kLeaky.
 };
 
-// Replaces rows of floats with their activation, plus a residual unless that is null.
+// Replaces rows of floats with their activation, plus a residual unless that is null. A clamp is left to the Sink.
 using Activate = void (*)(const Activation& activation, float* data, int64_t pitch, const float* residual,
                           int64_t residual_pitch, int64_t rows, int64_t columns);
 

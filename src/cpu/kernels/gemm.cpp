@@ -21,9 +21,14 @@ constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 constexpr int kMaxVectors = kManyRegisters ? 4 : 3;
 constexpr std::array<int, 5> kTileRows = kManyRegisters ? std::array{0, 8, 8, 8, 6} : std::array{0, 8, 6, 4, 0};
 
-constexpr int64_t kSlabFloats = 4096;     // Half of the smallest L1.
-constexpr int64_t kMinSlabDepth = 128;    // Or saving and restoring the sums costs more than reading B from L2.
+// Half of the smallest L1; but with under 128 rows, saving and restoring the sums costs more than reading B from L2.
+constexpr int slab_depth(int vectors) { return std::max<int>(128, round_up(4096 / (vectors * kLanes), 64)); }
+constexpr std::array<int, 5> kSlabDepth = {0, slab_depth(1), slab_depth(2), slab_depth(3), slab_depth(4)};
 constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
+
+constexpr int64_t kBurstDepth = 64;  // Between bursts of prefetches.
+constexpr int kMaxBurstLines = 16;   // More would wait for each other.
+constexpr int kLineBytes = 64;
 
 struct Slab {
   const float* a;
@@ -36,11 +41,23 @@ struct Slab {
   Sink sink;
   uintptr_t ahead;  // The next address to prefetch, which may lie past the end of B.
   int64_t ahead_step;
+  Lookahead* lookahead;
 };
+
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k, const float* b) {
+  Vec weights[kVectors];
+  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    const Vec x = splat(a[r][k]);
+    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+  }
+}
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
   for (; row < end; row += kRows) {
+    if (slab.lookahead != nullptr) slab.lookahead->step();
     Vec sums[kRows][kVectors];
     const float* a[kRows];
     const float* start = slab.start + row * slab.start_pitch;
@@ -50,21 +67,15 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
       PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = load(start + v * kLanes);
     }
     const float* b = slab.b;
-    uintptr_t ahead = slab.ahead;
-    const int64_t ahead_step = slab.ahead_step;
-    const int64_t* offset = slab.depth_offsets;
-    for (const int64_t* last = offset + slab.depth; offset != last; ++offset, b += kVectors * kLanes) {
-      const int64_t k = *offset;
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      ahead += ahead_step;
-      Vec weights[kVectors];
-      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
-      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec x = splat(a[r][k]);
-        PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
-      }
+    for (int64_t first = 0; first < slab.depth; first += kBurstDepth) {
+      uintptr_t ahead = slab.ahead;
+      for (slab.ahead += slab.ahead_step; ahead != slab.ahead; ahead += kLineBytes)
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      // Unrolling matters where two threads share a core's decoder. By hand, it makes GCC spill the sums.
+      const int64_t* offsets = slab.depth_offsets + first;
+      const int64_t count = std::min(kBurstDepth, slab.depth - first);
+      HWY_UNROLL(4) for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate(sums, a, offsets[k], b);
     }
-    slab.ahead = ahead;
     put(sums, slab.sink, row, 0);
   }
 }
@@ -96,18 +107,22 @@ void multiply_panel(const Product& product) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int64_t kRows = kTileRows[kVectors];
   constexpr int64_t kMaxRows = kPartialFloats / kWidth / kRows * kRows;
-  constexpr int64_t kMaxDepth = std::max(kMinSlabDepth, kSlabFloats / kWidth);
+  constexpr int64_t kMaxDepth = kSlabDepth[kVectors];
   HWY_ALIGN float partial[kMaxRows * kWidth];
   HWY_ALIGN float bias[kWidth];
   for (int64_t c = 0; c < kWidth; c += kLanes)
     store(product.bias != nullptr ? load(product.bias + c, product.columns - c) : splat(0), bias + c);
 
   const bool ragged = product.columns != kWidth;
-  const int64_t slab_depth =
-      product.depth <= kMaxDepth ? product.depth : ceil_div(product.depth, ceil_div(product.depth, kMaxDepth));
+  const int64_t slab_depth = product.depth <= kMaxDepth
+                                 ? product.depth
+                                 : round_up(ceil_div(product.depth, ceil_div(product.depth, kMaxDepth)), kBurstDepth);
   for (int64_t row = 0; row < product.rows; row += kMaxRows) {
     const int64_t rows = std::min(kMaxRows, product.rows - row);
-    const auto ahead_step = static_cast<int>(kWidth * sizeof(float) - 1) / static_cast<int>(ceil_div(rows, kRows)) + 1;
+    // Each tile fetches its share of the next slab.
+    const auto lines = static_cast<int>(std::min(kBurstDepth, slab_depth) * kWidth * sizeof(float) / kLineBytes);
+    const int ahead_step =
+        kLineBytes * std::min(kMaxBurstLines, 1 + (lines - 1) / static_cast<int>(ceil_div(rows, kRows)));
     int64_t k = 0;
     do {
       const int64_t depth = std::min(slab_depth, product.depth - k);
@@ -120,8 +135,10 @@ void multiply_panel(const Product& product) {
                    .start = k == 0 ? bias : partial,
                    .start_pitch = k == 0 ? 0 : kWidth,
                    .sink = last && !ragged ? product.sink.from(row, 0) : Sink{partial, kWidth},
-                   .ahead = reinterpret_cast<uintptr_t>(product.b + (k + depth) * kWidth),
-                   .ahead_step = ahead_step};
+                   .ahead = reinterpret_cast<uintptr_t>(
+                       (product.next != nullptr ? product.next : product.b + depth * kWidth) + k * kWidth),
+                   .ahead_step = ahead_step,
+                   .lookahead = product.lookahead};
       multiply_slab<kVectors>(slab, rows);
       k += depth;
     } while (k < product.depth);
@@ -140,7 +157,7 @@ void multiply(const Product& product) {
   }
 }
 
-constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<kMaxVectors>};
+constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, kSlabDepth, multiply<kMaxVectors>};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -33,12 +33,28 @@ HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, rounded)));
 }
 
-// addend + 2^(factor * x), for a product in [-127, 128].
+// Replaces each x with addend + 2^(factor * x), for a product in [-127, 128]. The chain is longer than a core looks
+// ahead, so several vectors go through it abreast.
+template <int kCount>
+HWY_INLINE void exp2_plus(Vec (&x)[kCount], float factor, float addend) {
+  constexpr float kSeries[] = {1.0F, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151287F, 0.00132647239F};
+  Vec rounded[kCount];
+  Vec power[kCount];
+  PLANISH_UNROLL for (int i = 0; i < kCount; ++i) rounded[i] = hn::MulAdd(x[i], splat(factor), splat(kRounder));
+  PLANISH_UNROLL for (int i = 0; i < kCount; ++i) {
+    x[i] = hn::MulAdd(x[i], splat(factor), splat(kRounder) - rounded[i]);
+    power[i] = splat(kSeries[5]);
+  }
+  PLANISH_UNROLL for (int term = 4; term >= 0; --term) {
+    PLANISH_UNROLL for (int i = 0; i < kCount; ++i) power[i] = hn::MulAdd(power[i], x[i], splat(kSeries[term]));
+  }
+  PLANISH_UNROLL for (int i = 0; i < kCount; ++i) x[i] = hn::MulAdd(power[i], power_of_two(rounded[i]), splat(addend));
+}
+
 HWY_INLINE Vec exp2_plus(Vec x, float factor, float addend) {
-  const Vec rounded = hn::MulAdd(x, splat(factor), splat(kRounder));
-  const Vec rest = hn::MulAdd(x, splat(factor), splat(kRounder) - rounded);
-  const Vec power = polynomial(rest, 1.0F, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151287F, 0.00132647239F);
-  return hn::MulAdd(power, power_of_two(rounded), splat(addend));
+  Vec one[] = {x};
+  exp2_plus(one, factor, addend);
+  return one[0];
 }
 
 HWY_INLINE Vec exp(Vec x) {
@@ -53,9 +69,12 @@ HWY_INLINE Vec exp(Vec x) {
   return power * power_of_two(most + splat(kRounder)) * (n - most + splat(1));
 }
 
-HWY_INLINE Vec one_plus_exp_of_minus(Vec x) { return exp2_plus(clamped(x, -88.7F, 88.0F), -kLog2E, 1); }
-HWY_INLINE Vec sigmoid(Vec x) { return splat(1) / one_plus_exp_of_minus(x); }
-HWY_INLINE Vec silu(Vec x) { return x / one_plus_exp_of_minus(x); }
+// Replaces each x with 1 + exp(-x).
+template <int kCount>
+HWY_INLINE void sigmoid_divisors(Vec (&x)[kCount]) {
+  PLANISH_UNROLL for (int i = 0; i < kCount; ++i) x[i] = clamped(x[i], -88.7F, 88.0F);
+  exp2_plus(x, -kLog2E, 1);
+}
 
 HWY_INLINE Vec tanh(Vec x) {
   const Vec size = smaller(splat(10), hn::Abs(x));

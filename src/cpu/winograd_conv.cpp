@@ -1,0 +1,248 @@
+// A thread transforms the input of a block of tiles once. Then, for each panel, it takes a product of tiles by filters
+// at every point, and transforms the sums back. Nothing transformed leaves its scratch.
+#include "cpu/winograd_conv.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/math.h"
+#include "cpu/epilogue.h"
+#include "cpu/filters.h"
+#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/winograd.h"
+#include "cpu/walk.h"
+#include "ir/ops/conv.h"
+
+namespace planish::cpu {
+namespace {
+
+constexpr int64_t kTaps = 9;
+constexpr int64_t kMinChannels = 8;             // With fewer, the transforms cost more than they save.
+constexpr int64_t kMaxKeptFilters = 128 * 128;  // Input times output channels.
+constexpr int64_t kTaskColumns = 64;
+constexpr int64_t kFloatBytes = sizeof(float);
+
+// An odd number of cache lines, so that the points fall in different sets of the cache.
+int64_t staggered(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+class WinogradConv final : public TaskKernel {
+ public:
+  WinogradConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, WeightStore& weights)
+      : TaskKernel(machine),
+        gemm_(gemm_kernels(machine.isa)),
+        scheme_(winograd_kernels(machine.isa, geometry.x.stride)),
+        geometry_(geometry),
+        panels_(panels_of(step, gemm_.lanes, vectors)),
+        keeps_(keeps_transformed_filters(step)),
+        filters_(keeps_ ? winograd_filters(weights, step, panels_, scheme_) : packed_filters(weights, step, panels_)),
+        zeros_(geometry.channels),
+        across_(ceil_div(geometry.x.output, kTileOutputs)),
+        down_(ceil_div(geometry.y.output, kTileOutputs)),
+        tiles_(geometry.images * down_ * across_) {
+    for (size_t i = 0; i < step.outputs.size(); ++i)
+      epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
+    const int64_t tile_rows = gemm_.tile_rows[panels_[0].width / gemm_.lanes];
+    block_tiles_ = std::min(tiles_, round_up(even_piece(tiles_, kWinogradTiles), tile_rows));
+
+    // The tiles that share a register tile are interleaved, so a product reads its input as one stream.
+    const int64_t channels = round_up(geometry.channels, kChannelRun);
+    run_step_ = tile_rows * kChannelRun;
+    for (int64_t t = 0; t < block_tiles_; ++t)
+      row_offsets_.push_back(t / tile_rows * tile_rows * channels + t % tile_rows * kChannelRun);
+    for (int64_t c = 0; c < geometry.channels; ++c)
+      depth_offsets_.push_back(c / kChannelRun * run_step_ + c % kChannelRun);
+
+    const int64_t points = scheme_.points * scheme_.points;
+    const int64_t width = vectors * gemm_.lanes;
+    input_step_ = staggered(round_up(block_tiles_, tile_rows) * channels);
+    sums_step_ = staggered(block_tiles_ * width);
+    filter_step_ = staggered(geometry.channels * width);
+    reserve(epilogues_[0].scratch_bytes());
+    held_at_ = reserve(sizeof(int64_t));
+    input_at_ = reserve(points * input_step_ * kFloatBytes);
+    sums_at_ = reserve(points * sums_step_ * kFloatBytes);
+    filters_at_ = reserve(keeps_ ? 0 : kFilterPoints * filter_step_ * kFloatBytes);
+
+    const int64_t blocks = ceil_div(tiles_, block_tiles_);
+    const auto panels = static_cast<int64_t>(panels_.size());
+    chunk_panels_ = std::clamp(blocks * panels / machine.wanted_tasks(), int64_t{1}, ceil_div(kTaskColumns, width));
+    chunks_ = ceil_div(panels, chunk_panels_);
+    set_tasks(blocks * chunks_, flops(step) / (8 * gemm_.lanes));
+  }
+
+ private:
+  // The block whose transformed input a thread's scratch holds.
+  int64_t& held_block(std::byte* scratch) const { return *reinterpret_cast<int64_t*>(scratch + held_at_); }
+  void start_run(std::byte* scratch) const override { held_block(scratch) = -1; }
+
+  Range tiles_of(int64_t block) const { return {block * block_tiles_, std::min(tiles_, (block + 1) * block_tiles_)}; }
+
+  // Tiles side by side, as the outputs that they cover.
+  struct Strip {
+    int64_t image;
+    Range y, x;
+    int64_t pixel;  // The first, counting through the whole output.
+  };
+
+  template <class Visit>
+  void for_each_strip(const Range& tiles, const Visit& visit) const {
+    const Geometry& g = geometry_;
+    for (int64_t t = tiles.begin, count = 0; t < tiles.end; t += count) {
+      count = std::min(tiles.end - t, across_ - t % across_);
+      const int64_t image = t / across_ / down_;
+      const int64_t top = t / across_ % down_ * kTileOutputs;
+      const int64_t left = t % across_ * kTileOutputs;
+      visit(Strip{image,
+                  {top, std::min(top + kTileOutputs, g.y.output)},
+                  {left, std::min(left + count * kTileOutputs, g.x.output)},
+                  (image * g.y.output + top) * g.x.output + left});
+    }
+  }
+
+  // Calls visit(region) for each row of a strip.
+  template <class Visit>
+  void for_each_row(const Strip& strip, int64_t column, int64_t columns, const Visit& visit) const {
+    for (int64_t y = 0; y < strip.y.size(); ++y)
+      visit(Epilogue::Region{strip.pixel + y * geometry_.x.output, strip.x.size(), column, columns});
+  }
+
+  void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
+    const int64_t block = task / chunks_;
+    const Range tiles = tiles_of(block);
+    const float* input = floats(launch.inputs[0]);
+    if (held_block(scratch) != block) transform_input(input, tiles, floats(scratch + input_at_));
+    held_block(scratch) = block;
+
+    const size_t first = task % chunks_ * chunk_panels_;
+    const size_t end = std::min(panels_.size(), first + chunk_panels_);
+    int64_t unfinished = 0;
+    for (size_t i = first; i < end; ++i) {
+      const Panel& panel = panels_[i];
+      // Each panel fetches its own outputs, and its share of the next block's input.
+      Lookahead lookahead;
+      for_each_strip(tiles, [&](const Strip& strip) {
+        for_each_row(strip, panel.channel, panel.columns, [&](const Epilogue::Region& region) {
+          epilogues_[panel.output].look_ahead(launch, region, lookahead);
+        });
+      });
+      const auto share = [&](size_t done) {
+        return std::min<int64_t>(tiles_, tiles.end + block_tiles_ * done / panels_.size());
+      };
+      for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
+        look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
+      });
+      multiply(panel, tiles.size(), lookahead, scratch);
+      unfinished += panel.columns;
+      const bool finishes = i + 1 == end || panels_[i + 1].output != panel.output;
+      transform_output(launch, panel, tiles, finishes ? std::exchange(unfinished, 0) : 0, scratch);
+    }
+  }
+
+  void transform_input(const float* input, const Range& tiles, float* target) const {
+    const Geometry& g = geometry_;
+    TileInput tile = {.channels = g.channels, .point_step = input_step_, .run_step = run_step_};
+    for (int64_t t = tiles.begin; t < tiles.end; ++t) {
+      const float* image = input + t / across_ / down_ * g.image_step;
+      const int64_t top = g.y.source(t / across_ % down_ * kTileOutputs, 0);
+      const int64_t left = g.x.source(t % across_ * kTileOutputs, 0);
+      const float** pixel = tile.pixels.data();
+      for (int64_t y = top; y < top + scheme_.points; ++y) {
+        const uint64_t width = y >= 0 && y < g.y.input ? g.x.input : 0;
+        for (int64_t x = left; x < left + scheme_.points; ++x)
+          *pixel++ = static_cast<uint64_t>(x) < width ? image + y * g.y.step + x * g.x.step : zeros_.data();
+      }
+      tile.target = target + row_offsets_[t - tiles.begin];
+      scheme_.transform_input(tile);
+    }
+  }
+
+  void multiply(const Panel& panel, int64_t tiles, Lookahead& lookahead, std::byte* scratch) const {
+    const int64_t count = geometry_.channels * panel.width;  // Of the filters of one tap, or of one point.
+    const int64_t stored = keeps_ ? kFilterPoints * kFilterPoints : kTaps;
+    const float* filters = floats(filters_.get()) + panel.before * geometry_.channels * stored;
+    const int points = scheme_.points;
+    Product product = {.row_offsets = row_offsets_.data(),
+                       .depth_offsets = depth_offsets_.data(),
+                       .rows = tiles,
+                       .depth = geometry_.channels,
+                       .columns = panel.width,
+                       .lookahead = &lookahead};
+    lookahead.pace(points * points * gemm_.steps(tiles, geometry_.channels, panel.width));
+    for (int y = 0; y < points; ++y) {
+      const int filter_row = std::min(y, kFilterPoints - 1);
+      float* fresh = floats(scratch + filters_at_);
+      if (!keeps_ && y == filter_row) scheme_.transform_filters(filters, count, y, fresh, filter_step_);
+      for (int x = 0; x < points; ++x) {
+        const int point = y * points + x;
+        const int filter_column = std::min(x, kFilterPoints - 1);
+        product.a = floats(scratch + input_at_) + point * input_step_;
+        product.b = keeps_ ? filters + (filter_row * kFilterPoints + filter_column) * count
+                           : fresh + filter_column * filter_step_;
+        // The last products fetch the taps of the next panel.
+        const int64_t left = points * points - point;
+        product.next =
+            !keeps_ && left <= kTaps && &panel != &panels_.back() ? filters + (2 * kTaps - left) * count : nullptr;
+        product.sink = {floats(scratch + sums_at_) + point * sums_step_, panel.width};
+        gemm_.multiply(product);
+      }
+    }
+  }
+
+  // Also applies the epilogue to the `finished` columns that end with this panel's.
+  void transform_output(const Launch& launch, const Panel& panel, const Range& tiles, int64_t finished,
+                        std::byte* scratch) const {
+    const Geometry& g = geometry_;
+    const Epilogue& epilogue = epilogues_[panel.output];
+    TileOutput tile = {.sums = floats(scratch + sums_at_),
+                       .point_step = sums_step_,
+                       .bias = floats(launch.inputs[2]) + panel.filter,
+                       .columns = panel.columns,
+                       .image_width = g.x.output};
+    for_each_strip(tiles, [&](const Strip& strip) {
+      const Sink sink = epilogue.sink(launch, strip.pixel, panel.channel);
+      tile.height = strip.y.size();
+      for (int64_t x = 0; x < strip.x.size(); x += kTileOutputs, tile.sums += panel.width) {
+        tile.sink = sink.from(x, 0);
+        tile.width = std::min<int64_t>(kTileOutputs, strip.x.size() - x);
+        scheme_.transform_output(tile);
+      }
+      if (finished == 0) return;
+      for_each_row(strip, panel.channel + panel.columns - finished, finished,
+                   [&](const Epilogue::Region& region) { epilogue.finish(launch, region, scratch); });
+    });
+  }
+
+  const GemmKernels& gemm_;
+  const WinogradKernels& scheme_;
+  Geometry geometry_;
+  std::vector<Panel> panels_;
+  bool keeps_;
+  Memory filters_;
+  std::vector<float> zeros_;         // A pixel of the padding.
+  std::vector<Epilogue> epilogues_;  // For each output.
+  int64_t across_, down_, tiles_;
+  int64_t block_tiles_, chunk_panels_, chunks_;
+  int64_t run_step_, input_step_, sums_step_, filter_step_;  // In floats.
+  int64_t held_at_, input_at_, sums_at_, filters_at_;        // In the scratch.
+  std::vector<int64_t> row_offsets_, depth_offsets_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Step& step, const Geometry& geometry) {
+  const auto suits = [&](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2 && axis.stride == geometry.x.stride;
+  };
+  const Conv& conv = *step.op.as<Conv>();
+  return conv.window.rank() == 2 && conv.groups == 1 && suits(geometry.x) && suits(geometry.y) &&
+         geometry.channels >= kMinChannels;
+}
+
+bool keeps_transformed_filters(const Step& step) { return step.inputs[1].layout.count() <= kMaxKeptFilters * kTaps; }
+
+std::shared_ptr<const Kernel> make_winograd_conv(const Machine& machine, const Step& step, const Geometry& geometry,
+                                                 int vectors, WeightStore& weights) {
+  return std::make_shared<const WinogradConv>(machine, step, geometry, vectors, weights);
+}
+
+}  // namespace planish::cpu
