@@ -39,15 +39,27 @@ struct Graph {
   std::vector<ValueInfo> inputs;  // Without those that have an initializer.
   std::vector<ValueInfo> outputs;
   std::vector<std::pair<std::string, Constant>> initializers;
-  std::vector<Node> nodes;  // Each after those it reads.
+  std::vector<Node> nodes;            // Each after those it reads.
+  std::vector<std::string> captures;  // What it, or a graph inside it, reads from the graphs around it.
 };
 
+// Model-local functions are expanded as they are read.
 struct Model {
   Graph graph;                                         // Each of its inputs has a dtype.
   std::map<std::string, int64_t, std::less<>> opsets;  // By domain.
   std::map<std::string, std::string> metadata;
   std::string producer;
+  std::string producer_version;
   int64_t ir_version = 0;
 };
+
+std::vector<const Graph*> subgraphs_of(const Node& node);
+// The tensors that a node reads: its inputs, then what its subgraphs capture.
+std::vector<std::string_view> reads_of(const Node& node);
+// The nodes that the graph's outputs depend on, in order.
+std::vector<const Node*> live_nodes(const Graph& graph);
+// Orders the nodes, moving as few as it can, and fills in `captures`; subgraphs must have been sorted already.
+// Fails on a cycle, on a tensor with two sources and, in the main graph, on one with none.
+void sort_nodes(Graph& graph, bool is_main);
 
 }  // namespace planish::onnx

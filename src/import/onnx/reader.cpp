@@ -1,0 +1,300 @@
+#include "import/onnx/reader.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "import/onnx/fields.h"
+#include "import/onnx/foreign_files.h"
+#include "import/onnx/limits.h"
+#include "import/onnx/tensor_reader.h"
+
+namespace planish::onnx {
+namespace {
+
+using Attributes = decltype(Node::attributes);
+
+struct Function {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string_view> nodes;  // Parsed anew for each call.
+  std::vector<std::string_view> defaults;
+};
+
+// Where a message is being read. Inside a function, names and attributes are those of one call.
+struct Scope {
+  int depth = 0;
+  const Node* call = nullptr;
+  std::string prefix;
+  std::unordered_map<std::string, std::string> arguments;
+
+  std::string tensor(std::string_view name) const {
+    if (!call || name.empty()) return std::string(name);
+    const auto argument = arguments.find(std::string(name));
+    return argument != arguments.end() ? argument->second : prefix + std::string(name);
+  }
+};
+
+std::string canonical_domain(std::string_view domain) { return std::string(domain == "ai.onnx" ? "" : domain); }
+
+std::string function_key(std::string_view domain, std::string_view name, std::string_view overload) {
+  return fmt::format("{}:{}:{}", domain, name, overload);
+}
+
+std::pair<std::string, int64_t> read_opset(std::string_view message) {
+  std::pair<std::string, int64_t> opset;
+  for (Fields field(message); field.next();) {
+    if (field.number() == schema::Opset::kDomain) opset.first = canonical_domain(field.bytes());
+    if (field.number() == schema::Opset::kVersion) opset.second = field.integer();
+  }
+  return opset;
+}
+
+std::vector<Dimension> read_shape(std::string_view message) {
+  std::vector<Dimension> shape;
+  for (Fields axis(message); axis.next();) {
+    if (axis.number() != schema::Shape::kDimension) continue;
+    Dimension& dimension = shape.emplace_back();
+    for (Fields field(axis.bytes()); field.next();) {
+      if (field.number() == schema::Dimension::kExtent) dimension.extent = std::max<int64_t>(field.integer(), -1);
+      if (field.number() == schema::Dimension::kSymbol) dimension.symbol = field.bytes();
+    }
+  }
+  return shape;
+}
+
+ValueInfo read_value_info(std::string_view message, const Scope& scope, bool needs_type) {
+  ValueInfo info;
+  std::optional<int64_t> code;
+  for (Fields field(message); field.next();) {
+    if (field.number() == schema::ValueInfo::kName) info.name = scope.tensor(field.bytes());
+    if (field.number() != schema::ValueInfo::kType) continue;
+    for (Fields type(field.bytes()); type.next();) {
+      if (type.number() != schema::Type::kTensor) continue;
+      for (Fields tensor(type.bytes()); tensor.next();) {
+        if (tensor.number() == schema::TensorType::kDataType) code = tensor.integer();
+        if (tensor.number() == schema::TensorType::kShape) info.shape = read_shape(tensor.bytes());
+      }
+    }
+  }
+  try {
+    if (needs_type && !code) fail("it is not declared as a tensor. Sequences and optionals work only inside a model");
+    if (code) info.dtype = needs_type ? require_dtype(*code) : dtype_from_code(*code);
+  } catch (const Error& error) {
+    fail("input \"{}\": {}", info.name, error.what());
+  }
+  return info;
+}
+
+class Reader {
+ public:
+  Reader(const Bytes& file, const ExternalData& external) : file_(file), external_(external) {}
+
+  // Nothing if the message holds no graph.
+  std::optional<Model> read() {
+    using F = schema::Model;
+    std::optional<std::string_view> graph;
+    for (Fields field(file_.text()); field.next();) {
+      switch (field.number()) {
+        case F::kIrVersion: model_.ir_version = field.integer(); break;
+        case F::kProducer: model_.producer = field.bytes(); break;
+        case F::kProducerVersion: model_.producer_version = field.bytes(); break;
+        case F::kGraph: graph = field.bytes(); break;
+        case F::kOpset: model_.opsets.insert(read_opset(field.bytes())); break;
+        case F::kMetadata: model_.metadata.insert(read_entry(field.bytes())); break;
+        case F::kFunction: read_function(field.bytes()); break;
+        default: break;
+      }
+    }
+    if (!graph) return std::nullopt;
+    // Opsets follow the graph in the file, so one that ends cleanly after the graph lacks them.
+    if (model_.opsets.empty() && model_.ir_version >= 3) fail("it names no opset: the file is cut short or damaged");
+    model_.opsets.merge(function_opsets_);  // Where both name a domain, ONNX requires that its ops mean the same.
+    model_.opsets.emplace("", 1);
+    model_.graph = read_graph(*graph, {});
+    if (model_.graph.outputs.empty()) fail("the graph has no outputs: export the model again");
+    return std::move(model_);
+  }
+
+ private:
+  void read_function(std::string_view message) {
+    using F = schema::Function;
+    Function function;
+    std::string_view domain;
+    std::string_view name;
+    std::string_view overload;
+    for (Fields field(message); field.next();) {
+      switch (field.number()) {
+        case F::kName: name = field.bytes(); break;
+        case F::kDomain: domain = field.bytes(); break;
+        case F::kOverload: overload = field.bytes(); break;
+        case F::kInput: function.inputs.emplace_back(field.bytes()); break;
+        case F::kOutput: function.outputs.emplace_back(field.bytes()); break;
+        case F::kNode: function.nodes.push_back(field.bytes()); break;
+        case F::kDefault: function.defaults.push_back(field.bytes()); break;
+        case F::kOpset: function_opsets_.insert(read_opset(field.bytes())); break;
+        default: break;
+      }
+    }
+    functions_[function_key(canonical_domain(domain), name, overload)] = std::move(function);
+  }
+
+  static Scope inside(Scope scope) {
+    if (++scope.depth > kMaxNesting) fail("its subgraphs and functions are nested more than {} deep", kMaxNesting);
+    return scope;
+  }
+
+  Graph read_graph(std::string_view message, const Scope& scope) {
+    using F = schema::Graph;
+    Graph graph;
+    std::vector<std::string_view> inputs;
+    for (Fields field(message); field.next();) {
+      switch (field.number()) {
+        case F::kName: graph.name = field.bytes(); break;
+        case F::kNode: read_node(field.bytes(), scope, graph); break;
+        case F::kInput: inputs.push_back(field.bytes()); break;
+        case F::kOutput: graph.outputs.push_back(read_value_info(field.bytes(), scope, false)); break;
+        case F::kInitializer: graph.initializers.push_back(read_dense_tensor(field.bytes(), file_, external_)); break;
+        case F::kSparseInitializer:
+          graph.initializers.push_back(read_sparse_tensor(field.bytes(), file_, external_));
+          break;
+        default: break;
+      }
+    }
+    std::unordered_set<std::string_view> initialized;
+    for (NamedConstant& initializer : graph.initializers) {
+      initializer.first = scope.tensor(initializer.first);
+      initialized.insert(initializer.first);
+    }
+    const bool is_main = scope.depth == 0;
+    for (const std::string_view input : inputs)
+      if (!initialized.contains(read_value_info(input, scope, false).name))
+        graph.inputs.push_back(read_value_info(input, scope, is_main));
+    sort_nodes(graph, is_main);
+    return graph;
+  }
+
+  // Adds the node to `graph`, or the body of the function that it calls.
+  void read_node(std::string_view message, const Scope& scope, Graph& graph) {
+    using F = schema::Node;
+    if (++node_count_ > kMaxNodes) fail("it has more than {} nodes, which is the limit", kMaxNodes);
+    Node node;
+    std::string_view overload;
+    for (Fields field(message); field.next();) {
+      switch (field.number()) {
+        case F::kName: node.name = field.bytes(); break;
+        case F::kOpType: node.op_type = field.bytes(); break;
+        case F::kDomain: node.domain = canonical_domain(field.bytes()); break;
+        case F::kOverload: overload = field.bytes(); break;
+        case F::kInput: node.inputs.push_back(scope.tensor(field.bytes())); break;
+        case F::kOutput: node.outputs.push_back(scope.tensor(field.bytes())); break;
+        case F::kAttribute: read_attribute(field.bytes(), scope, node.attributes); break;
+        default: break;
+      }
+    }
+    if (node.name.empty()) {
+      node.name = node.outputs.empty() ? node.op_type : node.op_type + "_" + node.outputs[0];
+    } else if (scope.call) {
+      node.name = scope.call->name + "/" + node.name;
+    }
+    const auto function = functions_.find(function_key(node.domain, node.op_type, overload));
+    if (function == functions_.end()) return graph.nodes.push_back(std::move(node));
+    expand(function->second, std::move(node), scope.depth, graph);
+  }
+
+  void expand(const Function& function, Node call, int depth, Graph& graph) {
+    if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size())
+      fail("node \"{}\" has more inputs or outputs than the function {} that it calls", call.name, call.op_type);
+    Scope scope = inside({.depth = depth, .prefix = fmt::format("{}#{}/", call.op_type, node_count_)});
+    for (const std::string_view attribute : function.defaults) read_attribute(attribute, scope, call.attributes);
+    scope.call = &call;
+    call.inputs.resize(function.inputs.size());
+    for (size_t i = 0; i < call.inputs.size(); ++i) scope.arguments[function.inputs[i]] = call.inputs[i];
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i].empty() || scope.arguments.emplace(function.outputs[i], call.outputs[i]).second) continue;
+      graph.nodes.push_back({call.name, "Identity", "", {scope.tensor(function.outputs[i])}, {call.outputs[i]}});
+    }
+    for (const std::string_view node : function.nodes) read_node(node, scope, graph);
+  }
+
+  // Keeps an attribute of the same name that is there already. Kinds that no supported op takes are dropped.
+  void read_attribute(std::string_view message, const Scope& scope, Attributes& attributes) {
+    using F = schema::Attribute;
+    std::string name;
+    std::string_view reference;
+    int64_t holder = 0;  // The field with the value. Old files give no type, and an empty list has no field.
+    std::optional<Attribute> single;
+    std::vector<int64_t> integers;
+    std::string floats;
+    std::vector<std::string> strings;
+    for (Fields field(message); field.next();) {
+      if (holder == 0 && field.number() >= F::kFloat && field.number() <= F::kStrings) holder = field.number();
+      switch (field.number()) {
+        case F::kName: name = field.bytes(); break;
+        case F::kType: holder = static_cast<uint8_t>(field.integer()) + F::kTypeToField; break;
+        case F::kReference: reference = field.bytes(); break;
+        case F::kFloat: single = field.real(); break;
+        case F::kInt: single = field.integer(); break;
+        case F::kString: single = std::string(field.bytes()); break;
+        case F::kTensor: single = read_dense_tensor(field.bytes(), file_, external_).second; break;
+        case F::kSparseTensor: single = read_sparse_tensor(field.bytes(), file_, external_).second; break;
+        case F::kGraph: single = std::make_shared<const Graph>(read_graph(field.bytes(), inside(scope))); break;
+        case F::kFloats: floats += field.fixed_width(sizeof(float)); break;
+        case F::kInts: field.append_integers(integers); break;
+        case F::kStrings: strings.emplace_back(field.bytes()); break;
+        default: break;
+      }
+    }
+    if (scope.call && !reference.empty()) {
+      const auto given = scope.call->attributes.find(reference);
+      if (given != scope.call->attributes.end()) attributes.emplace(name, given->second);
+      return;
+    }
+    switch (holder) {
+      // A proto3 writer leaves out a value of zero.
+      case F::kFloat: single = single.value_or(0.0F); break;
+      case F::kInt: single = single.value_or(int64_t{0}); break;
+      case F::kString: single = single.value_or(std::string()); break;
+      case F::kInts: single = std::move(integers); break;
+      case F::kStrings: single = std::move(strings); break;
+      case F::kFloats: {
+        std::vector<float> values(floats.size() / sizeof(float));
+        floats.copy(reinterpret_cast<char*>(values.data()), values.size() * sizeof(float));
+        single = std::move(values);
+        break;
+      }
+      default: break;
+    }
+    if (single) attributes.emplace(name, *std::move(single));
+  }
+
+  const Bytes& file_;
+  const ExternalData& external_;
+  Model model_;
+  std::unordered_map<std::string, Function> functions_;
+  decltype(Model::opsets) function_opsets_;
+  int64_t node_count_ = 0;
+};
+
+}  // namespace
+
+Model read_model(const std::string& path) { return read_model(map_model_file(path), path, files_beside(path)); }
+
+Model read_model(const Bytes& bytes, const std::string& name, const ExternalData& external) {
+  std::string problem = "is not an ONNX model or a Planish engine";
+  const bool starts_as_onnx = bytes.text().starts_with('\x08');  // With its IR version.
+  try {
+    if (std::optional<Model> model = Reader(bytes, external).read()) return *std::move(model);
+    if (starts_as_onnx) problem = "holds no graph: it is cut short, or is not an ONNX model";
+  } catch (const protozero::end_of_buffer_exception&) {
+    if (starts_as_onnx)
+      problem = fmt::format(
+          "is truncated or damaged: it ends inside a field, after {} bytes. Download or copy it again", bytes.size());
+  } catch (const protozero::exception&) {
+    if (starts_as_onnx) problem = "is damaged, or is not an ONNX model: download or export it again";
+  } catch (const Error& error) {
+    fail("{}: {}", name, error.what());
+  }
+  fail("{} {}", name, describe_foreign_file(bytes.text(), name).value_or(problem));
+}
+
+}  // namespace planish::onnx
