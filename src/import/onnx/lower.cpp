@@ -1,0 +1,61 @@
+#include "import/onnx/lower.h"
+
+#include "import/onnx/stage_builder.h"
+
+namespace planish::onnx {
+namespace {
+
+Lowering::State initial_state(const Model& model, std::span<const InputSpec> inputs) {
+  PLANISH_ASSERT(inputs.size() == model.graph.inputs.size());
+  Lowering::State state{.model = &model};
+  for (const InputSpec& input : inputs) {
+    const int slot = state.slot_count++;
+    state.variables.push_back({.kind = Variable::Kind::kTensor,
+                               .name = model.graph.inputs[slot].name,
+                               .slot = slot,
+                               .slot_type = input.type});
+    state.fixed = state.fixed && input.fixed;
+  }
+  return state;
+}
+
+}  // namespace
+
+Lowering::Lowering(const Model& model, std::span<const InputSpec> inputs)
+    : state_(std::make_shared<const State>(initial_state(model, inputs))) {}
+
+Stage Lowering::next(Tensors answers) {
+  StageBuilder builder(*state_, answers);
+  Stage stage = builder.build();
+  state_ = std::make_shared<const State>(builder.take_state());
+  return stage;
+}
+
+planish::Graph lower(const Model& model, std::span<const InputSpec> inputs) {
+  StageBuilder builder(initial_state(model, inputs), {});
+  Stage stage = builder.build();
+  if (const Node* asker = builder.take_state().asker)
+    fail("node \"{}\" ({}) makes a shape or a branch depend on the values of tensors, so the model is not one graph",
+         asker->name, asker->op_type);
+  return std::move(stage.graph);
+}
+
+std::vector<Tensor> interpret(const Model& model, Tensors inputs) {
+  std::vector<InputSpec> specs;
+  for (const Tensor& input : inputs) specs.push_back({input.type()});
+  std::vector<Tensor> slots(inputs.begin(), inputs.end());
+  const auto read = [&](const std::vector<int>& numbers) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(numbers.size());
+    for (const int slot : numbers) tensors.push_back(slots[slot]);
+    return tensors;
+  };
+  Lowering lowering(model, specs);
+  for (Stage stage = lowering.next();; stage = lowering.next(read(stage.questions))) {
+    std::vector<Tensor> outputs = planish::interpret(stage.graph, read(stage.input_slots));
+    if (stage.last()) return outputs;
+    slots.insert(slots.end(), outputs.begin(), outputs.end());  // New slots are numbered in order.
+  }
+}
+
+}  // namespace planish::onnx

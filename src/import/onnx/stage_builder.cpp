@@ -1,0 +1,223 @@
+#include "import/onnx/stage_builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "import/onnx/limits.h"
+#include "import/onnx/onnx_node.h"
+#include "import/onnx/registry.h"
+
+namespace planish::onnx {
+namespace {
+
+using Kind = Variable::Kind;
+
+const std::optional<Constant>& constant_of(const Variable& variable) {
+  return variable.value ? variable.value->constant : variable.constant;
+}
+
+}  // namespace
+
+StageBuilder::StageBuilder(Lowering::State state, Tensors answers) : state_(std::move(state)) {
+  PLANISH_ASSERT(answers.size() == state_.questions.size() && (state_.first || !answers.empty()));
+  std::unordered_map<int, Constant> answered;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    Tensor copy(answers[i].type());
+    copy.assign(answers[i]);
+    answered.emplace(state_.questions[i], Constant(std::move(copy), false));
+  }
+  for (Variable& variable : state_.variables) {
+    const auto answer = answered.find(variable.slot);
+    if (answer == answered.end()) continue;
+    PLANISH_ASSERT(answer->second.type() == variable.slot_type);
+    variable = {.kind = Kind::kTensor, .name = variable.name, .constant = answer->second};
+  }
+  state_.fixed = state_.fixed && state_.first;
+  state_.questions.clear();
+  state_.asker = nullptr;
+}
+
+Stage StageBuilder::build() {
+  if (std::exchange(state_.first, false)) {
+    std::vector<Var> inputs;
+    for (Var var = 0; var < state_.slot_count; ++var) {
+      value_of(var);
+      inputs.push_back(var);
+    }
+    state_.results = instantiate(model().graph, inputs, {});
+    state_.tasks = std::exchange(queued_, {});
+  }
+  run_tasks();
+  PLANISH_ASSERT(state_.tasks.empty() == state_.questions.empty());
+  if (state_.tasks.empty()) add_results();
+  carry_over();
+  graph().erase_unused();
+  stage_.questions = state_.questions;
+  return std::move(stage_);
+}
+
+Var StageBuilder::add_variable(Variable variable) {
+  state_.variables.push_back(std::move(variable));
+  return static_cast<Var>(state_.variables.size()) - 1;
+}
+
+Value* StageBuilder::value_of(Var var) {
+  Variable& tensor = variable(var);
+  if (tensor.kind != Kind::kTensor)
+    fail("\"{}\" is {}, where a tensor is needed", tensor.name,
+         tensor.kind == Kind::kSequence ? "a sequence" : "an empty optional");
+  if (tensor.value) return tensor.value;
+  if (tensor.constant) {
+    tensor.value = graph().add_constant(*tensor.constant);
+    tensor.value->name = tensor.name;
+    return tensor.value;
+  }
+  Value*& input = slot_values_[tensor.slot];
+  if (!input) {
+    input = graph().add_input(std::string(tensor.name), tensor.slot_type);
+    stage_.input_slots.push_back(tensor.slot);
+    value_slots_[input] = tensor.slot;
+  }
+  return tensor.value = input;
+}
+
+std::vector<Var> StageBuilder::instantiate(const Graph& graph, std::span<const Var> inputs, const Task& parent) {
+  if (inputs.size() != graph.inputs.size())
+    fail("its subgraph \"{}\" takes {} inputs, but is given {}", graph.name, graph.inputs.size(), inputs.size());
+  std::unordered_map<std::string_view, Var> vars(parent.captures.begin(), parent.captures.end());
+  for (const auto& [name, constant] : graph.initializers)
+    vars[name] = add_variable({.kind = Kind::kTensor, .name = name, .constant = constant});
+  for (size_t i = 0; i < inputs.size(); ++i) vars[graph.inputs[i].name] = inputs[i];
+
+  for (const Node* node : live_nodes(graph)) {
+    Task task{.node = node, .rule = rule_for(*node)};
+    for (const std::string& name : node->inputs) task.inputs.push_back(name.empty() ? kAbsent : vars.at(name));
+    for (const Graph* subgraph : subgraphs_of(*node))
+      for (const std::string& name : subgraph->captures) task.captures.emplace_back(name, vars.at(name));
+    for (const std::string& name : node->outputs)
+      task.outputs.push_back(name.empty() ? kAbsent : vars[name] = add_variable({.name = name}));
+    queue(std::move(task));
+  }
+  std::vector<Var> outputs;
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(vars.at(output.name));
+  return outputs;
+}
+
+void StageBuilder::run_tasks() {
+  std::vector<Task> stack;
+  const auto push = [&](std::vector<Task>& tasks) {
+    stack.insert(stack.end(), std::make_move_iterator(tasks.rbegin()), std::make_move_iterator(tasks.rend()));
+    tasks.clear();
+  };
+  for (push(state_.tasks); !stack.empty(); push(queued_)) {
+    Task task = std::move(stack.back());
+    stack.pop_back();
+    if (is_ready(task)) {
+      run(task);
+    } else {
+      state_.tasks.push_back(std::move(task));
+    }
+  }
+}
+
+// Asks for the values that it lacks, even while other inputs are pending: they may arrive in the same stage.
+bool StageBuilder::is_ready(const Task& task) {
+  bool ready = true;
+  for (int i = 0; i < task.inputs.size() && i < task.rule.awaited; ++i) {
+    if (task.inputs[i] == kAbsent) continue;
+    const Variable& input = variable(task.inputs[i]);
+    const bool must_be_known = i < 32 && (task.rule.known & inputs_at(i)) != 0;
+    if (input.kind == Kind::kPending) ready = false;
+    if (input.kind != Kind::kTensor || !must_be_known || constant_of(input)) continue;
+    ready = false;
+    if (!state_.asker) state_.asker = task.node;
+    const int slot = slot_of(task.inputs[i]);
+    if (std::find(state_.questions.begin(), state_.questions.end(), slot) == state_.questions.end())
+      state_.questions.push_back(slot);
+  }
+  return ready;
+}
+
+void StageBuilder::run(Task& task) {
+  OnnxNode node(*this, task);
+  try {
+    if (++position_ + state_.tasks.size() > kMaxNodes)
+      fail("with its loops unrolled the model has more than {} nodes, which is the limit", kMaxNodes);
+    graph().set_origin({task.node->name}, position_);
+    task.rule.lower(node);
+    for (size_t i = 0; queued_.empty() && i < task.outputs.size(); ++i)
+      if (task.outputs[i] != kAbsent && variable(task.outputs[i]).kind == Kind::kPending)
+        fail("it lists {} outputs, but the op has no output {} here", task.outputs.size(), i);
+  } catch (const Error& error) {
+    fail("node \"{}\" ({}, opset {}): {}{}", task.node->name, task.node->op_type, node.opset(), error.what(),
+         describe_inputs(task));
+  }
+}
+
+std::string StageBuilder::describe_inputs(const Task& task) {
+  constexpr size_t kMostListed = 8;
+  std::string text;
+  for (const Var var : std::span(task.inputs).first(std::min(task.inputs.size(), kMostListed))) {
+    if (var == kAbsent || variable(var).kind != Kind::kTensor || variable(var).name.empty()) continue;
+    text += fmt::format("\n  \"{}\" is {}", variable(var).name, to_string(value_of(var)->type));
+  }
+  return text;
+}
+
+int StageBuilder::slot_of(Var var) {
+  const Variable& tensor = variable(var);
+  if (!tensor.value) return tensor.slot;
+  const auto known = value_slots_.find(tensor.value);
+  return known != value_slots_.end() ? known->second : add_output(tensor.value);
+}
+
+int StageBuilder::add_output(Value* value) {
+  graph().add_output(value);
+  stage_.output_slots.push_back(state_.slot_count);
+  return value_slots_[value] = state_.slot_count++;
+}
+
+void StageBuilder::add_results() {
+  for (const Var result : std::exchange(state_.results, {})) {
+    if (variable(result).kind != Kind::kTensor)
+      fail("the output \"{}\" is not a tensor: sequences and optionals work only inside a model",
+           variable(result).name);
+    add_output(value_of(result));
+  }
+}
+
+// Keeps only the variables that are still to be read, and moves their values into slots.
+void StageBuilder::carry_over() {
+  std::vector<Var> renumbered(state_.variables.size(), kAbsent);
+  std::vector<Var> kept;
+  const auto keep = [&](Var& var) {
+    if (var == kAbsent) return;
+    if (renumbered[var] == kAbsent) {
+      renumbered[var] = static_cast<Var>(kept.size());
+      kept.push_back(var);
+    }
+    var = renumbered[var];
+  };
+  for (Var& var : state_.results) keep(var);
+  for (Task& task : state_.tasks) {
+    for (Var& var : task.inputs) keep(var);
+    for (Var& var : task.outputs) keep(var);
+    for (auto& capture : task.captures) keep(capture.second);
+  }
+
+  std::vector<Variable> carried;
+  while (carried.size() < kept.size()) {
+    const Var var = kept[carried.size()];
+    Variable& old = variable(var);
+    for (Var& element : old.elements) keep(element);
+    if (old.value) {
+      old.constant = old.value->constant;
+      if (!old.constant) old.slot = slot_of(var);
+      old.slot_type = std::exchange(old.value, nullptr)->type;
+    }
+    carried.push_back(std::move(old));
+  }
+  state_.variables = std::move(carried);
+}
+
+}  // namespace planish::onnx

@@ -1,0 +1,47 @@
+// Builds one stage: runs every task that it can, and carries over what the rest will need.
+#pragma once
+
+#include <unordered_map>
+
+#include "import/onnx/task.h"
+
+namespace planish::onnx {
+
+class StageBuilder {
+ public:
+  StageBuilder(Lowering::State state, Tensors answers);
+  Stage build();
+  // After build(): where the next stage starts.
+  Lowering::State take_state() { return std::move(state_); }
+
+  // The rest is for OnnxNode.
+  const Model& model() const { return *state_.model; }
+  planish::Graph& graph() { return stage_.graph; }
+  bool fixed() const { return state_.fixed; }
+  Var add_variable(Variable variable = {});
+  Variable& variable(Var var) { return state_.variables[var]; }
+  Value* value_of(Var var);  // Of a tensor.
+  // Queued tasks run next, in the order given.
+  void queue(Task task) { queued_.push_back(std::move(task)); }
+  // Queues an instance of `graph`, and returns its outputs.
+  std::vector<Var> instantiate(const Graph& graph, std::span<const Var> inputs, const Task& parent);
+
+ private:
+  void run_tasks();
+  bool is_ready(const Task& task);
+  void run(Task& task);
+  std::string describe_inputs(const Task& task);
+  int slot_of(Var var);
+  int add_output(Value* value);
+  void add_results();
+  void carry_over();
+
+  Lowering::State state_;
+  Stage stage_;
+  std::vector<Task> queued_;
+  std::unordered_map<int, Value*> slot_values_;
+  std::unordered_map<const Value*, int> value_slots_;
+  int position_ = 0;
+};
+
+}  // namespace planish::onnx
