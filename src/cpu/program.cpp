@@ -26,11 +26,11 @@ Program::Program(Isa isa, const Expr& expr, std::span<const DType> inputs, DType
     const DType operand_type = expr.code[instruction.operands[std::max<size_t>(sources.size(), 1) - 1]].dtype;
     if (instruction.fn == Fn::kInput) {
       const DType dtype = inputs[instruction.integer];
-      const bool held = held_as(dtype) == dtype;
+
       values.push_back({.index = static_cast<int>(code_.size())});
       code_.push_back({.input = static_cast<int>(instruction.integer),
-                       .load = held ? copy_kernel(isa, size_of(dtype)) : load_kernel(dtype),
-                       .borrows = held});
+                       .load = load_kernel(isa, dtype),
+                       .borrows = held_as(dtype) == dtype});
     } else if (instruction.fn == Fn::kConstant) {
       values.push_back(add_constant(instruction));
     } else if (instruction.fn == Fn::kCast) {
@@ -44,7 +44,7 @@ Program::Program(Isa isa, const Expr& expr, std::span<const DType> inputs, DType
   }
   result_ = values.back();
   stores_as_held_ = held_as(output) == output;
-  store_ = stores_as_held_ ? copy_kernel(isa, size_of(output)) : store_kernel(output);
+  store_ = store_kernel(isa, output);
   allocate_registers();
 }
 

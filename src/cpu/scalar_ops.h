@@ -10,8 +10,8 @@ namespace planish::cpu {
 // narrower integers too) or uint64.
 DType held_as(DType dtype);
 
-Copy load_kernel(DType dtype);   // From a type to held_as(it).
-Copy store_kernel(DType dtype);  // And back.
+Copy load_kernel(Isa isa, DType dtype);   // From a type to held_as(it).
+Copy store_kernel(Isa isa, DType dtype);  // And back.
 
 // Between the held forms of two types.
 Operation cast_operation(DType from, DType to);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/half.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/copy.cpp"
 #include <hwy/foreach_target.h>
@@ -105,6 +107,35 @@ void copy(const Block& from, const Block& to, int64_t rows, int64_t columns) {
   }
 }
 
+// Where the hardware has no conversion, Highway's does not round as Half does.
+constexpr bool kConvertsHalves = kIsAvx || HWY_ARCH_ARM_A64;
+constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> kHalves;
+
+void widen_halves(const Block& from, const Block& to, int64_t rows, int64_t columns) {
+  const bool vectorised = kConvertsHalves && from.column_stride == 1 && to.column_stride == 1;
+  for (int64_t row = 0; row < rows; ++row) {
+    const Half* source = reinterpret_cast<const Half*>(from.data) + row * from.row_stride;
+    float* target = reinterpret_cast<float*>(to.data) + row * to.row_stride;
+    int64_t c = 0;
+    for (; vectorised && c + kLanes <= columns; c += kLanes)
+      store(hn::PromoteTo(kFloats, hn::LoadU(kHalves, reinterpret_cast<const hwy::float16_t*>(source + c))),
+            target + c);
+    for (; c < columns; ++c) target[c * to.column_stride] = static_cast<float>(source[c * from.column_stride]);
+  }
+}
+
+void narrow_to_halves(const Block& from, const Block& to, int64_t rows, int64_t columns) {
+  const bool vectorised = kConvertsHalves && from.column_stride == 1 && to.column_stride == 1;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = reinterpret_cast<const float*>(from.data) + row * from.row_stride;
+    Half* target = reinterpret_cast<Half*>(to.data) + row * to.row_stride;
+    int64_t c = 0;
+    for (; vectorised && c + kLanes <= columns; c += kLanes)
+      hn::StoreU(hn::DemoteTo(kHalves, load(source + c)), kHalves, reinterpret_cast<hwy::float16_t*>(target + c));
+    for (; c < columns; ++c) target[c * to.column_stride] = Half(source[c * from.column_stride]);
+  }
+}
+
 constexpr std::array<Copy, 4> kKernels = {copy<1>, copy<2>, copy<4>, copy<8>};
 
 }  // namespace
@@ -116,5 +147,7 @@ namespace planish::cpu {
 Copy copy_kernel(Isa isa, int64_t element_bytes) {
   return PLANISH_FOR_ISA(isa, kKernels)[std::countr_zero(static_cast<uint64_t>(element_bytes))];
 }
+Copy widen_halves_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, widen_halves); }
+Copy narrow_to_halves_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, narrow_to_halves); }
 }  // namespace planish::cpu
 #endif

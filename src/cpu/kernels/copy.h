@@ -22,5 +22,8 @@ using Copy = void (*)(const Block& from, const Block& to, int64_t rows, int64_t 
 
 // Copies the bits of elements of 1, 2, 4 or 8 bytes.
 Copy copy_kernel(Isa isa, int64_t element_bytes);
+// From float16 to float32, and back.
+Copy widen_halves_kernel(Isa isa);
+Copy narrow_to_halves_kernel(Isa isa);
 
 }  // namespace planish::cpu
