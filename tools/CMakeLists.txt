@@ -1,0 +1,11 @@
+find_package(nlohmann_json REQUIRED)
+find_path(CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS planish/*.cpp)
+add_executable(planish ${sources})
+target_include_directories(planish PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(planish SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_link_libraries(planish PRIVATE planish_vision nlohmann_json::nlohmann_json)
+# These only parse flags and print reports, and their libraries' templates take long to optimise.
+set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/inspect.cpp planish/run.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)

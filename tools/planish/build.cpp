@@ -1,0 +1,111 @@
+// planish build: tunes a model, saves the engine and reports on it.
+#include <filesystem>
+
+#include "base/log.h"
+#include "planish/commands.h"
+#include "planish/console.h"
+#include "planish/inputs.h"
+#include "planish/json.h"
+#include "planish/text.h"
+
+namespace planish::cli {
+namespace {
+
+constexpr size_t kFallbacksListed = 10;
+
+// The layers that run on the reference, the slowest first.
+struct Fallbacks {
+  std::vector<Context::LayerTime> layers;  // Their times are NaN if they could not be measured.
+  double seconds = 0;
+  double run_seconds = 0;  // Of all layers.
+};
+
+std::vector<Context::LayerTime> profile_on_generated_inputs(const Engine& engine) {
+  const BuildReport& report = engine.report();
+  try {
+    std::vector<Tensor> inputs;
+    for (const TensorInfo& input : engine.interface().inputs)
+      inputs.push_back(generate_input({input.dtype, report.input_shapes[inputs.size()]}));
+    Context context(engine);
+    context.set_inputs(inputs);
+    return context.profile();
+  } catch (const Error& error) {  // The engine is sound and saved; it may just not take made-up values.
+    notice(fmt::format("cannot time the fallbacks on generated inputs: {}", error.what()));
+    std::vector<Context::LayerTime> untimed;
+    for (const LayerInfo& layer : report.layers) untimed.push_back({layer, NAN});
+    return untimed;
+  }
+}
+
+Fallbacks measure_fallbacks(const Engine& engine) {
+  Fallbacks found;
+  if (std::ranges::none_of(engine.report().layers, &LayerInfo::fallback)) return found;
+  for (const Context::LayerTime& timed : profile_on_generated_inputs(engine)) {
+    found.run_seconds += timed.seconds;
+    if (!timed.layer.fallback) continue;
+    found.seconds += timed.seconds;
+    found.layers.push_back(timed);
+  }
+  std::ranges::stable_sort(found.layers, std::greater(), &Context::LayerTime::seconds);
+  return found;
+}
+
+void add_fallback_rows(const Fallbacks& fallbacks, std::vector<std::vector<std::string>>& rows) {
+  if (fallbacks.layers.empty()) return rows.push_back({"Fallbacks", "none"});
+  const bool timed = !std::isnan(fallbacks.seconds);
+  std::string summary = count_text(std::ssize(fallbacks.layers), "layer") + " on the slow reference";
+  if (timed)
+    summary += fmt::format(": {} of {} a run", duration_text(fallbacks.seconds), duration_text(fallbacks.run_seconds));
+  rows.push_back({"Fallbacks", summary});
+  for (const auto& [layer, seconds] :
+       std::span(fallbacks.layers).first(std::min(fallbacks.layers.size(), kFallbacksListed)))
+    rows.push_back({"", fmt::format("{:>9}  {} {}: {}", timed ? duration_text(seconds) : "", layer.op, layer.shape,
+                                    nodes_text(layer))});
+  if (fallbacks.layers.size() > kFallbacksListed) rows.push_back({"", "`planish bench --profile` lists the rest"});
+}
+
+void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::string& path, int64_t file_bytes,
+                  bool tuned) {
+  const BuildReport& report = engine.report();
+  std::vector<std::vector<std::string>> rows = {
+      {"Target", device_text(report)},
+      {tuned ? "Tuned at" : "Not tuned", shapes_text(engine.interface().inputs, report.input_shapes)},
+      {"Layers", fmt::format("{} fused into {}", count_text(static_cast<int64_t>(report.model_nodes), "node"),
+                             count_text(std::ssize(report.layers), "layer"))}};
+  add_fallback_rows(fallbacks, rows);
+  rows.push_back({"Memory", memory_text(report)});
+  rows.push_back(
+      {"Time", fmt::format("{}, {} timed", duration_text(report.seconds), count_text(report.tactics_timed, "tactic"))});
+  print(fmt::format("Built {} ({})\n{}", path, size_text(file_bytes), table_text("<<", rows)));
+}
+
+// Before the long work, not after it.
+void require_writable(const std::string& output, const std::string& model) {
+  if (std::error_code error; std::filesystem::equivalent(output, model, error))
+    fail("the output {} is the model itself. Give -o another path", output);
+  const AtomicFile trial(output);
+}
+
+}  // namespace
+
+int build(const CommonFlags& common, const BuildFlags& flags) {
+  OpenModel model = open_model(common);
+  require_writable(flags.output, common.model);
+  const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
+  save_blueprint(engine.blueprint(), flags.output);
+
+  const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(flags.output));
+  const Fallbacks fallbacks = measure_fallbacks(engine);
+  if (!common.json) {
+    print_report(engine, fallbacks, flags.output, file_bytes, common.runtime.tune);
+    return kDone;
+  }
+  Json result = {{"engine", flags.output}, {"engine_bytes", file_bytes}};
+  result.update(report_json(engine.report(), engine.interface().inputs));
+  Json& list = result["fallbacks"] = Json::array();
+  for (const auto& [layer, seconds] : fallbacks.layers) list.push_back(layer_json(layer, seconds));
+  print_json(result);
+  return kDone;
+}
+
+}  // namespace planish::cli

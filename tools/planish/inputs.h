@@ -1,0 +1,16 @@
+// The tensors that `run` and `bench` feed to a model.
+#pragma once
+
+#include "base/tensor.h"
+#include "import/onnx/model.h"
+
+namespace planish::cli {
+
+// For each input in declared order, the tensors that the --input arguments give it, in their order; perhaps none.
+std::vector<std::vector<Tensor>> load_inputs(const onnx::Model& model, std::span<const std::string> arguments);
+
+// Values that nearly any model accepts, the same each time: floats in [0, 1) and bytes over their whole range, as in a
+// picture; true for a mask; and 0, which is in every table, for wider integers.
+Tensor generate_input(const TensorType& type);
+
+}  // namespace planish::cli

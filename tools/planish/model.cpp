@@ -1,0 +1,103 @@
+#include "planish/model.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "import/onnx/lower.h"
+
+namespace planish::cli {
+namespace {
+
+bool can_vary(const onnx::ValueInfo& input) {
+  return !input.shape || std::ranges::any_of(*input.shape, [](const onnx::Dimension& axis) { return axis.extent < 0; });
+}
+
+// An engine built with no precision has the model's own, which is fp32 unless the model holds 16-bit floats.
+bool is_built_with(const Blueprint& blueprint, Precision precision) {
+  if (blueprint.options.precision) return blueprint.options.precision == precision;
+  const auto is_narrow = [](const std::pair<std::string, Constant>& weight) {
+    return is_float(weight.second.type().dtype) && size_of(weight.second.type().dtype) == 2;
+  };
+  return precision == Precision::kFp32 && std::ranges::none_of(blueprint.model->graph.initializers, is_narrow);
+}
+
+// Returns whether `kept` changed. A shape for an input that cannot vary is checked, and adds nothing.
+bool merge_shapes(const onnx::Model& model, const Shapes& given, std::string_view flag, Shapes& kept) {
+  const Shapes before = kept;
+  for (const auto& [name, shape] : given) {
+    const onnx::ValueInfo& input = model.graph.inputs[input_named(model, name)];
+    require_declared_type(input, {input.dtype.value(), shape}, flag);
+    if (can_vary(input)) kept[input.name] = shape;
+  }
+  return kept != before;
+}
+
+}  // namespace
+
+OpenModel open_model(const CommonFlags& flags) { return open_model(flags, load_blueprint(flags.model)); }
+
+OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
+  onnx::require_supported(*blueprint.model);
+  const bool changed = apply_flags(flags, blueprint);
+  RuntimeOptions runtime = flags.runtime;
+  if (blueprint.is_engine && changed)
+    notice(fmt::format("{} was built with another precision or other shapes, so it is rebuilt in memory", flags.model));
+  else if (blueprint.is_engine)
+    runtime.tune = false;
+  return {std::move(blueprint), runtime};
+}
+
+bool apply_flags(const CommonFlags& flags, Blueprint& blueprint) {
+  BuildOptions& options = blueprint.options;
+  Profile profile = options.profiles.empty() ? Profile() : options.profiles.front();
+  bool changed = merge_shapes(*blueprint.model, flags.profile.min, "--min-shape", profile.min);
+  changed |= merge_shapes(*blueprint.model, flags.profile.opt, "--shape", profile.opt);
+  changed |= merge_shapes(*blueprint.model, flags.profile.max, "--max-shape", profile.max);
+  if (changed) options.profiles = {profile};
+  if (flags.precision) {
+    changed |= !is_built_with(blueprint, *flags.precision);
+    options.precision = flags.precision;
+  }
+  return changed;
+}
+
+void tune_at(OpenModel& model, size_t input, const Shape& shape) {
+  const onnx::ValueInfo& declared = model.blueprint.model->graph.inputs[input];
+  if (model.blueprint.is_engine || !can_vary(declared)) return;
+  std::vector<Profile>& profiles = model.blueprint.options.profiles;
+  if (profiles.empty()) profiles.emplace_back();
+  profiles.front().opt.emplace(declared.name, shape);
+}
+
+size_t input_named(const onnx::Model& model, const std::string& name) {
+  const std::vector<onnx::ValueInfo>& inputs = model.graph.inputs;
+  if (name.empty() && inputs.size() == 1) return 0;
+  const auto found = std::ranges::find(inputs, name, &onnx::ValueInfo::name);
+  if (found != inputs.end()) return found - inputs.begin();
+  std::string real = inputs.empty() ? "It has no inputs" : "Its inputs are:";
+  for (const onnx::ValueInfo& input : inputs) real += fmt::format("\n  \"{}\" {}", input.name, declared_type(input));
+  if (name.empty()) fail("a name can be left out only if the model has exactly one input. {}", real);
+  fail("the model has no input \"{}\". {}", name, real);
+}
+
+std::string declared_type(const onnx::ValueInfo& input) {
+  if (!input.shape) return fmt::format("{}[...]", name_of(input.dtype.value()));
+  std::string extents;
+  for (const onnx::Dimension& axis : *input.shape) {
+    const std::string symbol = axis.symbol.empty() ? "?" : axis.symbol;
+    extents += (extents.empty() ? "" : ",") + (axis.extent < 0 ? symbol : std::to_string(axis.extent));
+  }
+  return fmt::format("{}[{}]", name_of(input.dtype.value()), extents);
+}
+
+void require_declared_type(const onnx::ValueInfo& input, const TensorType& type, std::string_view source) {
+  const auto allows = [](const onnx::Dimension& axis, int64_t extent) {
+    return axis.extent < 0 || axis.extent == extent;
+  };
+  const bool shape_fits = !input.shape || std::ranges::equal(*input.shape, type.shape, allows);
+  if (shape_fits && type.dtype == input.dtype) return;
+  fail("input \"{}\" must be {}, but {} gives {}{}", input.name, declared_type(input), source, to_string(type),
+       shape_fits ? ". Convert the array with astype() and save it again" : "");
+}
+
+}  // namespace planish::cli

@@ -1,0 +1,43 @@
+// Opening MODEL as the flags of every command ask.
+#pragma once
+
+#include "engine/engine.h"
+
+namespace planish::cli {
+
+using Shapes = std::map<std::string, Shape>;
+
+struct CommonFlags {
+  std::string model;
+  bool json = false;
+  std::optional<Precision> precision;
+  Profile profile;  // An empty name stands for the model's only input.
+  RuntimeOptions runtime;
+};
+
+// All that an Engine is made from.
+struct OpenModel {
+  Blueprint blueprint;
+  RuntimeOptions runtime;
+};
+
+// Loads MODEL, refuses it if Planish lacks any of its ops, and applies the flags. An engine is not tuned again, unless
+// the flags change the options that it was built with; a notice then says so.
+OpenModel open_model(const CommonFlags& flags);
+// The same, for a model that is already loaded.
+OpenModel open_model(const CommonFlags& flags, Blueprint blueprint);
+
+// Lays the precision and shape flags over the blueprint's options, and returns whether that changed them.
+bool apply_flags(const CommonFlags& flags, Blueprint& blueprint);
+
+// Has a model that is not yet an engine tuned at this shape of one of its inputs, unless a flag gave one.
+void tune_at(OpenModel& model, size_t input, const Shape& shape);
+
+// The position of an input. Fails, listing the real names, if there is none; an empty name is the only input.
+size_t input_named(const onnx::Model& model, const std::string& name);
+// "float32[batch,3,?,?]", as the model declares it.
+std::string declared_type(const onnx::ValueInfo& input);
+// Fails, naming the input and `source`, if the type contradicts the model's declaration.
+void require_declared_type(const onnx::ValueInfo& input, const TensorType& type, std::string_view source);
+
+}  // namespace planish::cli
