@@ -39,3 +39,6 @@ if(PLANISH_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/bundle.cmake)
+planish_bundle()
