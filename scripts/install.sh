@@ -16,8 +16,8 @@ need_packages() {
   fi
   say "Installing ${missing[*]}"
   # One dead third-party source fails the update, and need not stop the installation.
-  "${sudo[@]}" apt-get update -qq || true
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" ||
+  "${sudo[@]}" apt-get update -qq >&2 || true
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}" >&2 ||
     fail "could not install ${missing[*]}"
 }
 
