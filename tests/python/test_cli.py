@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 
-from cases.models import Graph, noise
+from cases.models import Graph, noise, store_outside
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 MODEL, PICTURE = EXAMPLES / "shapes.onnx", EXAMPLES / "shapes.png"
@@ -162,6 +162,16 @@ def test_build_refuses_a_bad_output_before_it_works(output, dynamic, planish, tm
     [line] = planish("build", dynamic, "-o", output, status=1).stderr.splitlines()
     assert output in line
     assert (tmp_path / dynamic).read_bytes() == before
+
+
+def test_build_spares_the_models_external_weights(planish, tmp_path):
+    g = Graph()
+    model = g.model(g.MatMul(g.input("x", [1, 8]), noise(8, 8)))
+    weights = store_outside(model.graph.initializer[0], "net.data")
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "net.data").write_bytes(weights)
+    assert "net.data" in planish("build", "net.onnx", "-o", "net.data", status=1).stderr
+    assert (tmp_path / "net.data").read_bytes() == weights
 
 
 def test_inspect_gives_shapes_as_far_as_they_are_known(dynamic, planish):

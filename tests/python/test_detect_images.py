@@ -101,6 +101,11 @@ def test_a_folder_is_read_in_order_and_bad_files_do_not_stop_it(detect, tmp_path
     assert "in/cut.jpg: its JPEG data is truncated" in cut
 
 
+def test_a_name_in_brackets_is_a_name(detect, tmp_path):
+    put(tmp_path / "[May,June]/a.jpg")
+    assert [result["source"] for result in detect("[May,June]")[0]] == ["./[May,June]/a.jpg"]
+
+
 def test_an_empty_folder_is_an_error(detect, tmp_path):
     (tmp_path / "in").mkdir()
     assert "in holds no" in detect("in", status=1)[1]

@@ -1,6 +1,7 @@
 // The grammar of the command line. CLI11 is slow to compile, so only this file includes it.
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <filesystem>
 
 #include "planish/commands.h"
 #include "planish/console.h"
@@ -143,6 +144,17 @@ void add_flags(CLI::App& command, DetectFlags& flags) {
             });
 }
 
+// In reverse, as CLI11 takes them. It would read a file or folder called "[a,b]" as a list of two, but not "./[a,b]".
+Strings arguments_for_cli11(int argc, char** argv) {
+  Strings arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& text = arguments.emplace_back(argv[i]);
+    if (std::error_code error; text.starts_with('[') && text.ends_with(']') && std::filesystem::exists(text, error))
+      text.insert(0, "./");
+  }
+  return arguments;
+}
+
 }  // namespace
 
 int dispatch(int argc, char** argv) {
@@ -172,7 +184,7 @@ int dispatch(int argc, char** argv) {
   const CLI::App& inspect_command = add_command(app, "inspect", "Describe a model or an engine", common);
 
   try {
-    app.parse(argc, argv);
+    app.parse(arguments_for_cli11(argc, argv));
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (build, run, bench, detect or inspect)");
   } catch (const CLI::Success& request) {
     std::ostringstream text;  // The help or the version.

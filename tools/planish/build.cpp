@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "base/log.h"
+#include "import/onnx/reader.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/inputs.h"
@@ -10,6 +11,8 @@
 
 namespace planish::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr size_t kFallbacksListed = 10;
 
@@ -79,10 +82,24 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::s
   print(fmt::format("Built {} ({})\n{}", path, size_text(file_bytes), table_text("<<", rows)));
 }
 
+// The model's own file and, for ONNX, those that hold its external weights.
+std::vector<fs::path> files_of(const std::string& model, bool is_engine) {
+  std::vector<fs::path> files = {model};
+  if (is_engine) return files;
+  const onnx::ExternalData beside = onnx::files_beside(model);
+  onnx::read_model(Bytes::map_file(model), model, [&](const std::string& location) {
+    files.push_back(fs::path(model).parent_path() / location);
+    return beside(location);
+  });
+  return files;
+}
+
 // Before the long work, not after it.
-void require_writable(const std::string& output, const std::string& model) {
-  if (std::error_code error; std::filesystem::equivalent(output, model, error))
-    fail("the output {} is the model itself. Give -o another path", output);
+void require_writable(const std::string& output, const std::string& model, bool is_engine) {
+  if (std::error_code error; fs::exists(output, error))
+    for (const fs::path& file : files_of(model, is_engine))
+      if (fs::equivalent(output, file, error))
+        fail("the output {} is a file of the model itself. Give -o another path", output);
   const AtomicFile trial(output);
 }
 
@@ -90,11 +107,11 @@ void require_writable(const std::string& output, const std::string& model) {
 
 int build(const CommonFlags& common, const BuildFlags& flags) {
   OpenModel model = open_model(common);
-  require_writable(flags.output, common.model);
+  require_writable(flags.output, common.model, model.blueprint.is_engine);
   const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
   save_blueprint(engine.blueprint(), flags.output);
 
-  const auto file_bytes = static_cast<int64_t>(std::filesystem::file_size(flags.output));
+  const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
   const Fallbacks fallbacks = measure_fallbacks(engine);
   if (!common.json) {
     print_report(engine, fallbacks, flags.output, file_bytes, common.runtime.tune);

@@ -49,7 +49,7 @@ std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<co
     return sets;
   } catch (const Error&) {
     // If the model has a fault that no input could mend, that is the one to report.
-    if (!shapes.dynamic()) onnx::lower(*blueprint.model, shapes.specs(shapes.typical()));
+    if (!shapes.dynamic()) onnx::Lowering(*blueprint.model, shapes.specs(shapes.typical())).next();
     throw;
   }
 }
