@@ -1,6 +1,7 @@
 #include "cuda/queue.h"
 
 #include "cuda/kernels/checking.h"
+#include "cuda/overlap.h"
 #include "cuda/source.h"
 
 namespace planish::cuda {
@@ -53,41 +54,55 @@ class CudaQueue::Graph final : public Recording {
 
   void patch(size_t index, const EnqueueStep& enqueue) override {
     divert(index, enqueue);
-    PLANISH_ASSERT(queue_.launches_ == first_nodes_.at(index + 1));
+    PLANISH_ASSERT(next_node_ == first_nodes_.at(index + 1));
   }
 
-  // Captures or updates node number `node`.
-  void take(size_t node, const Program& program, const LaunchShape& shape, void* params) {
+  // Captures or updates the next node.
+  void take(const Program& program, const LaunchShape& shape, void* params, const Step& step, const Launch& operands) {
+    const size_t index = next_node_++;
     if (!capturing_) {
-      const KernelNodeParams update{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, &params, nullptr};
-      driver().update_node(executable_.get(), nodes_.at(node), &update);
+      Node& node = nodes_.at(index);
+      void* arguments[] = {&node.turn, params};
+      const KernelNodeParams update{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, arguments, nullptr};
+      driver().update_node(executable_.get(), node.handle, &update);
       return;
     }
-    queue_.launch_on(capturing_.get(), program, shape, params);
+    // A kernel of many waves has nothing to gain.
+    const Gpu& gpu = queue_.device_.gpu();
+    const bool small = int64_t{shape.grid.x} * shape.grid.y <= int64_t{16} * gpu.sms;
+    const bool independent = running_.add(step, operands, small && gpu.has_dependent_launch(), shape.release_early);
+    const Turn turn{independent, shape.release_early, index % 2 != 0};
+    queue_.launch_on(capturing_.get(), program, shape, turn, params);
     int status = 0;
     const GraphNode* last = nullptr;
     size_t count = 0;
     driver().capture_info(capturing_.get(), &status, nullptr, nullptr, &last, &count);
     PLANISH_ASSERT(count == 1);
-    nodes_.push_back(*last);
-    programs_.push_back(program);
+    nodes_.push_back({*last, turn, program});
   }
 
  private:
+  struct Node {
+    GraphNode handle;
+    Turn turn;
+    Program program;
+  };
+
   void divert(size_t index, const EnqueueStep& enqueue) {
     const auto restore = [](CudaQueue* queue) { queue->diverted_to_ = nullptr; };
     const std::unique_ptr<CudaQueue, decltype(restore)> guard(&queue_);
-    queue_.launches_ = first_nodes_.at(index);
+    next_node_ = first_nodes_.at(index);
     queue_.diverted_to_ = this;
     enqueue(index);
   }
 
   CudaQueue& queue_;
   Owned<Stream> capturing_;
-  std::vector<Program> programs_;
+  RunningKernels running_;
   Owned<GraphHandle> graph_;  // It owns the nodes.
   Owned<GraphExec> executable_;
-  std::vector<GraphNode> nodes_;
+  std::vector<Node> nodes_;
+  size_t next_node_ = 0;
   std::vector<size_t> first_nodes_ = {0};  // For each step, and one past the last.
 };
 
@@ -98,25 +113,25 @@ CudaQueue::CudaQueue(Device device, std::shared_ptr<Programs> programs)
       start_(device_.make_event()),
       stop_(device_.make_event()) {}
 
-void CudaQueue::launch(const Program& program, const LaunchShape& shape, void* params) {
+void CudaQueue::launch(const Program& program, const LaunchShape& shape, void* params, const Step& step,
+                       const Launch& operands) {
   const ContextScope scope = device_.enter();
-  if (diverted_to_) {
-    diverted_to_->take(launches_, program, shape, params);
-  } else {
-    launch_on(stream_.get(), program, shape, params);
-  }
-  ++launches_;
+  if (diverted_to_) return diverted_to_->take(program, shape, params, step, operands);
+  odd_ = !odd_;
+  launch_on(stream_.get(), program, shape, {false, shape.release_early, odd_}, params);
 }
 
-void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchShape& shape, void* params) const {
+void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchShape& shape, Turn turn,
+                          void* params) const {
+  void* arguments[] = {&turn, params};
   if (device_.gpu().has_dependent_launch()) {
     // Capture turns the attribute into a programmatic edge of the graph.
     const LaunchAttribute overlap{LaunchAttribute::kProgrammaticSerialization, {1}};
     const LaunchConfig config{shape.grid, {shape.threads}, shape.shared_bytes, stream, &overlap, 1};
-    driver().launch_with_attributes(&config, program.get(), &params, nullptr);
+    driver().launch_with_attributes(&config, program.get(), arguments, nullptr);
   } else {
     driver().launch(program.get(), shape.grid.x, shape.grid.y, shape.grid.z, shape.threads, 1, 1, shape.shared_bytes,
-                    stream, &params, nullptr);
+                    stream, arguments, nullptr);
   }
 }
 
@@ -161,14 +176,16 @@ void CudaQueue::fill(std::byte* target, uint8_t value, int64_t bytes) {
 std::string fill_random_source() { return Source("checking.cuh", "FillRandom").text(); }
 std::string compare_source() { return Source("checking.cuh", "Compare").text(); }
 
-Program CudaQueue::helper(const std::string& source) {
+void CudaQueue::launch_helper(const std::string& source, void* params) {
   programs_->compile({&source, 1});
-  return programs_->load(source);
+  const Program program = programs_->load(source);
+  const ContextScope scope = device_.enter();
+  launch_on(stream_.get(), program, {{kCheckingCtas}, kCheckingThreads, kCheckingThreads * sizeof(double)}, {}, params);
 }
 
 void CudaQueue::fill_random(std::byte* target, DType dtype, int64_t count, uint32_t seed) {
   FillRandomParams params{address_of(target), count, element_of(dtype), seed};
-  launch(helper(fill_random_source()), {{kCheckingCtas}, kCheckingThreads}, &params);
+  launch_helper(fill_random_source(), &params);
 }
 
 Difference CudaQueue::compare(const std::byte* found, const std::byte* expected, DType dtype, int64_t count) {
@@ -176,7 +193,7 @@ Difference CudaQueue::compare(const std::byte* found, const std::byte* expected,
   if (!partial_sums_) partial_sums_ = device_.allocate(sizeof sums);
   CompareParams params{address_of(found), address_of(expected), address_of(partial_sums_.get()), count,
                        element_of(dtype)};
-  launch(helper(compare_source()), {{kCheckingCtas}, kCheckingThreads, kCheckingThreads * sizeof(double)}, &params);
+  launch_helper(compare_source(), &params);
   download(reinterpret_cast<std::byte*>(sums), partial_sums_.get(), sizeof sums);
   Difference total;
   for (const Difference& part : sums) total = {total.error + part.error, total.norm + part.norm};

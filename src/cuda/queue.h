@@ -1,6 +1,7 @@
 // A CUDA stream as a queue, and CUDA graphs as its recordings.
 #pragma once
 
+#include "cuda/kernels/base.h"
 #include "cuda/programs.h"
 
 namespace planish::cuda {
@@ -9,18 +10,16 @@ struct LaunchShape {
   Dim3 grid;
   unsigned threads = 0;
   unsigned shared_bytes = 0;
+  bool release_early = false;  // See Turn.
 };
 
-// A kernel may start while the one before it is still running. So each calls wait_for_previous_grid(), and until then
-// writes nothing and reads only weights.
+// A kernel may start while the one before it is still running; see begin_turn() in kernels/element.cuh.
 class CudaQueue final : public Queue {
  public:
   CudaQueue(Device device, std::shared_ptr<Programs> programs);
 
-  // Every kernel takes one struct.
-  void launch(const Program& program, const LaunchShape& shape, void* params);
-  // Alternates from one launch to the next.
-  bool odd_launch() const { return launches_ % 2 != 0; }
+  // A kernel takes a Turn and one struct. It touches no memory but weights and the operands of `step`.
+  void launch(const Program& program, const LaunchShape& shape, void* params, const Step& step, const Launch& operands);
   const Device& device() const { return device_; }
 
   void upload(std::byte* target, const std::byte* host, int64_t bytes) override;
@@ -35,8 +34,8 @@ class CudaQueue final : public Queue {
  private:
   class Graph;
 
-  void launch_on(Stream stream, const Program& program, const LaunchShape& shape, void* params) const;
-  Program helper(const std::string& source);
+  void launch_on(Stream stream, const Program& program, const LaunchShape& shape, Turn turn, void* params) const;
+  void launch_helper(const std::string& source, void* params);
 
   const Device device_;
   const std::shared_ptr<Programs> programs_;
@@ -44,7 +43,7 @@ class CudaQueue final : public Queue {
   const Owned<Event> start_;
   const Owned<Event> stop_;
   Memory partial_sums_;
-  size_t launches_ = 0;
+  bool odd_ = false;
   Graph* diverted_to_ = nullptr;  // While a graph is being captured or patched.
 };
 

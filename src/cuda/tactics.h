@@ -12,7 +12,7 @@ struct Candidate {
   std::string name;
   std::string source;
   uint32_t packed_inputs = 0;
-  std::function<std::shared_ptr<const Kernel>(const Program& program, WeightStore& weights)> prepare;
+  std::function<std::shared_ptr<const Kernel>(const Step& step, const Program& program, WeightStore& weights)> prepare;
 };
 
 // As Target::tactics().

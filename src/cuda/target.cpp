@@ -33,8 +33,8 @@ class CudaTarget final : public Target {
           {.name = std::move(candidate.name),
            .source = candidate.source,
            .packed_inputs = candidate.packed_inputs,
-           .prepare = [programs = programs_, source = candidate.source, prepare = std::move(candidate.prepare)](
-                          WeightStore& weights) { return prepare(programs->load(source), weights); }});
+           .prepare = [&step, programs = programs_, source = candidate.source, prepare = std::move(candidate.prepare)](
+                          WeightStore& weights) { return prepare(step, programs->load(source), weights); }});
     }
     return tactics;
   }

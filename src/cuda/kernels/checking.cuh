@@ -32,8 +32,8 @@ struct FillRandom {
   using Params = FillRandomParams;
   static constexpr int kThreads = kCheckingThreads, kCtasPerSm = 1;
 
-  PLANISH_DEVICE static void run(const Params& p) {
-    wait_for_previous_grid();
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
+    begin_turn(turn);
     visit_element(p.element, [&](auto element, auto) {
       using T = decltype(element);
       constexpr int kBits = kSame<T, Half> ? 11 : kSame<T, BFloat16> ? 8 : 24;  // So that none rounds up to 1.
@@ -53,8 +53,8 @@ struct Compare {
   using Params = CompareParams;
   static constexpr int kThreads = kCheckingThreads, kCtasPerSm = 1;
 
-  PLANISH_DEVICE static void run(const Params& p) {
-    wait_for_previous_grid();
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
+    begin_turn(turn);
     double sums[2] = {};
     visit_element(p.element, [&](auto element, auto bits) {
       using T = decltype(element);

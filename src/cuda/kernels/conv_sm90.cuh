@@ -72,9 +72,9 @@ class Sm90Conv {
   using Params = Sm90Params;
   static constexpr int kThreads = kTiling.threads(), kCtasPerSm = kTiling.ctas_per_sm;
 
-  PLANISH_DEVICE static void run(const Params& params) {
+  PLANISH_DEVICE static void run(const Params& params, Turn turn) {
     if (__cvta_generic_to_shared(shared_memory<char>()) != kBase) __trap();
-    Sm90Conv(params).dispatch();
+    Sm90Conv(params, turn).dispatch();
   }
 
  private:
@@ -86,12 +86,12 @@ class Sm90Conv {
   using Operands = typename End::Loaded[kBlocks][2][kVectors];
 
   const Params& params_;
+  const Turn turn_;
   const u32 warp_ = __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle marks it warp-uniform.
 
-  PLANISH_DEVICE explicit Sm90Conv(const Params& params) : params_(params) {}
+  PLANISH_DEVICE Sm90Conv(const Params& params, Turn turn) : params_(params), turn_(turn) {}
 
   PLANISH_DEVICE void dispatch() const {
-    if (params_.release_early) launch_dependents();
     if (warp_ == kConsumerWarps && elect_one()) {
       prefetch_map(params_.input_map);
       Inputs::init(kTeamWarps);
@@ -123,7 +123,8 @@ class Sm90Conv {
 
   PLANISH_DEVICE u32 first_block(u32 i) const {
     const u32 tile = blockIdx.y + i * gridDim.y;
-    return (params_.reverse ? params_.tiles - 1 - tile : tile) * kTileBlocks;
+    // Every other layer goes backwards, and so starts on what the one before left in L2.
+    return (turn_.odd ? params_.tiles - 1 - tile : tile) * kTileBlocks;
   }
 
   // Output coordinates of a block's first pixel.
@@ -185,7 +186,7 @@ class Sm90Conv {
         const u32 target = kBase + Inputs::stage(position) * kTiling.input_stage_bytes();
         if (position == 0) {  // As late as possible: all that follows it adds to the network's latency.
           compute_now(kTiling.mode == InputMode::kMatrix ? block : corners[0].x ^ corners[0].y ^ corners[0].n);
-          wait_for_previous_grid();
+          if (!turn_.independent) wait_for_previous_grid();  // TMA does not read through L1.
         }
         if constexpr (kTiling.mode == InputMode::kMatrix) {
           load_box(target, params_.input_map, barrier, load * kTiling.tile_k, block * kBlockPixels);
@@ -222,7 +223,7 @@ class Sm90Conv {
 
   PLANISH_DEVICE void consume() const {
     const u32 team = kTiling.teams > 1 ? warp_ / kTeamWarps : 0, group = warp_ / 4 % kTiling.groups;
-    begin_dependent_work();
+    begin_turn(turn_);
 
     for (u32 i = team; has_tile(i); i += kTiling.teams) {
       Pixels pixels;

@@ -89,8 +89,6 @@ struct Sm90Params {
   u64 weights;  // See pack_weights().
   u64 bias;
   int pad_x, pad_y;
-  int reverse;        // Walk tiles last to first: starts on what the previous layer left in L2.
-  int release_early;  // Let the next layer launch now, not once the previous one is done.
   int batch, out_h, out_w;
   u32 pixels, tiles;
   Divisor columns, rows;  // Per image: patches in halo mode, pixels otherwise.

@@ -13,10 +13,12 @@
 #endif
 
 // The kernel is a class with Params, kThreads, kCtasPerSm (which bounds its registers) and run().
-#define PLANISH_KERNEL(Kernel)                                                       \
-  extern "C" __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kCtasPerSm) \
-      planish_kernel(const PLANISH_GRID_CONSTANT Kernel::Params params) {            \
-    Kernel::run(params);                                                             \
+#define PLANISH_KERNEL(Kernel)                                                             \
+  extern "C" __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kCtasPerSm)       \
+      planish_kernel(const Turn turn, const PLANISH_GRID_CONSTANT Kernel::Params params) { \
+    if (turn.release_early) launch_dependents();                                           \
+    Kernel::run(params, turn);                                                             \
+    end_turn(turn);                                                                        \
   }
 
 namespace planish::cuda {
@@ -29,18 +31,33 @@ PLANISH_DEVICE void launch_dependents() {
 #endif
 }
 
-// Every kernel must call this: it is only through its wait that the next kernel comes after all earlier ones.
 PLANISH_DEVICE void wait_for_previous_grid() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// The next kernel then sets itself up and loads its weights while this one computes. Releasing it before the wait
-// lets a pile of idle CTAs take the SMs' room.
-PLANISH_DEVICE void begin_dependent_work() {
-  wait_for_previous_grid();
+// Until it has called this, a thread writes nothing to global memory and reads only weights. It then releases the next
+// kernel, which sets itself up and loads its weights while this one computes. Doing that any sooner everywhere lets
+// idle CTAs take the SMs' room, and costs YOLOv5s 11% on an H200.
+PLANISH_DEVICE void begin_turn(Turn turn) {
+  if (turn.independent) {
+    // What the wait would have done besides: L1 may hold lines from before the last kernels that ended.
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+    asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+    __threadfence();
+#endif
+  } else {
+    wait_for_previous_grid();
+  }
   launch_dependents();
+}
+
+// The next kernel waits only for this one, which therefore must not end before those that it overtook.
+PLANISH_DEVICE void end_turn(Turn turn) {
+  if (turn.independent && threadIdx.x == 0 && blockIdx.x + 1 == gridDim.x && blockIdx.y + 1 == gridDim.y)
+    wait_for_previous_grid();
 }
 
 // ---- Types ----

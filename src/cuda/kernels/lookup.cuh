@@ -11,10 +11,10 @@ struct Gather {
   using Output = typename Config::Output;
   static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1;
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     const u32 element = blockIdx.x * kThreads + threadIdx.x;
     const Offsets<3> where(p.loop, element);
-    begin_dependent_work();
+    begin_turn(turn);
     if (element >= p.loop.extents.count) return;
     const LookupAxis& axis = p.axes[0];
     i64 index = element_at<typename Config::Index>(p.loop.operands[2], where.of[2]);
@@ -51,10 +51,10 @@ struct Resize {
     }
   }
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     const u32 element = blockIdx.x * kThreads + threadIdx.x;
     const Where where(p.loop, element);
-    begin_dependent_work();
+    begin_turn(turn);
     if (element >= p.loop.extents.count) return;
     const Sum sum = interpolate<Config::kAxes>(p, where, where.of[1]);
     element_at<Output>(p.loop.operands[0], where.of[0]) = convert<Output>(kReal<Computed<Output>> ? sum : rint(sum));

@@ -17,13 +17,13 @@ struct Pointwise<Config, List<Inputs...>> {
   using Where = Offsets<1 + sizeof...(Inputs), typename Config::Offset>;
   static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1, kWidth = Config::kWidth, kUnroll = Config::kUnroll;
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     const u32 first = blockIdx.x * kThreads * kUnroll + threadIdx.x;
     const auto valid = [&](int u) { return first + u * kThreads < p.extents.count; };
     Where where[kUnroll];
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) where[u] = Where(p, first + u * kThreads);
-    begin_dependent_work();
+    begin_turn(turn);
 
     Fragments<kWidth, Inputs...> inputs[kUnroll];
 #pragma unroll
@@ -57,7 +57,7 @@ struct Transpose<Config, List<Inputs...>> {
   using Output = typename Config::Output;
   static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1, kSide = kTransposeSide, kWarps = kThreads / kSide;
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     const Strided* operands = p.loop.operands;
     u32 index = blockIdx.x;
     const u32 left = p.loop.extents.axes[0].peel(index) * kSide, top = p.loop.extents.axes[1].peel(index) * kSide;
@@ -68,7 +68,7 @@ struct Transpose<Config, List<Inputs...>> {
     const auto inside = [&](u32 x, u32 y) { return left + x < p.columns && top + y < p.rows; };
     auto* square = shared_memory<Computed<Output>[kSide + 1]>();
     const u32 lane = threadIdx.x % kSide, warp = threadIdx.x / kSide;
-    begin_dependent_work();
+    begin_turn(turn);
 
     Fragments<1, Inputs...> inputs[kSide / kWarps];
 #pragma unroll

@@ -118,8 +118,8 @@ struct DirectProduct {
   using Params = typename Problem::Params;
   static constexpr int kThreads = kProductThreads, kCtasPerSm = 1;
 
-  PLANISH_DEVICE static void run(const Params& p) {
-    begin_dependent_work();
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
+    begin_turn(turn);
     u32 index = blockIdx.x * kThreads + threadIdx.x;
     if (index >= p.extents.results) return;
     const u32 column = p.extents.column_tiles.peel(index);
@@ -154,7 +154,7 @@ struct TiledProduct {
     Sum right[kDepth][kTileN + kProductPadding];
   };
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     const ProductExtents& extents = p.extents;
     u32 batch = blockIdx.x;
     const u32 first_column = extents.column_tiles.peel(batch) * kTileN;
@@ -182,7 +182,7 @@ struct TiledProduct {
 
     const u32 own_row = threadIdx.x / (kTileN / 4) * kRows, own_column = threadIdx.x % (kTileN / 4) * 4;
     Sum sums[kRows][4] = {};
-    begin_dependent_work();
+    begin_turn(turn);
     fetch(0);
     for (u32 k = 0; k < extents.depth; k += kDepth) {
       Slices& slices = shared_memory<Slices>()[k / kDepth % 2];

@@ -25,7 +25,7 @@ class Team {
   const bool valid_ = blockIdx.x * kTeams + team_ < p_.loop.extents.count;
   const Offsets<2> first_{p_.loop, blockIdx.x* kTeams + team_};
 
-  PLANISH_DEVICE explicit Team(const Params& p) : p_(p) { begin_dependent_work(); }
+  PLANISH_DEVICE Team(const Params& p, Turn turn) : p_(p) { begin_turn(turn); }
 
   // Calls body(term, offset in the output) for this member's terms, a few loads at a time.
   template <class Body>
@@ -77,8 +77,8 @@ struct Reduce : Team<Config> {
   using Sum = typename Config::Sum;
   using Team<Config>::Team;
 
-  PLANISH_DEVICE static void run(const ReductionParams& p) {
-    const Reduce team(p);
+  PLANISH_DEVICE static void run(const ReductionParams& p, Turn turn) {
+    const Reduce team(p, turn);
     const auto combine = [](Sum a, Sum b) {
       if (Config::kKind == Reduction::kMax) return Math::max(a, b);
       if (Config::kKind == Reduction::kMin) return Math::min(a, b);
@@ -98,8 +98,8 @@ struct Softmax : Team<Config> {
   using Sum = typename Config::Sum;
   using Team<Config>::Team;
 
-  PLANISH_DEVICE static void run(const ReductionParams& p) {
-    const Softmax team(p);
+  PLANISH_DEVICE static void run(const ReductionParams& p, Turn turn) {
+    const Softmax team(p, turn);
     Sum largest = -infinity(), sum = 0;
     team.for_each_term([&](Sum x, i64) { largest = fmax(largest, x); });
     largest = team.share(largest, [](Sum a, Sum b) { return fmax(a, b); });

@@ -45,13 +45,13 @@ class Stem {
   using Params = StemParams;
   static constexpr int kThreads = 32 * kTiling.warps, kCtasPerSm = 640 / kThreads;
 
-  PLANISH_DEVICE static void run(const Params& p) {
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
     u32 n = blockIdx.x;
     const int left = p.tile_columns.peel(n) * kTiling.columns, top = p.tile_rows.peel(n) * kTiling.rows;
     const uint4* weights = global<uint4>(p.weights) + blockIdx.y * kWeightVectors;
 #pragma unroll 4
     for (int i = threadIdx.x; i < kWeightVectors; i += kThreads) shared_memory<uint4>()[i] = weights[i];
-    begin_dependent_work();
+    begin_turn(turn);
     stage_patch(p, left, top, n);
     __syncthreads();
 #pragma unroll 1

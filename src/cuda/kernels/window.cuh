@@ -67,7 +67,7 @@ struct Depthwise : Sweep<Config> {
   using Base::kRun, Base::kSpan, Base::kTapsX, Base::kTapsY, Base::kWidth;
   using typename Base::Channels;
 
-  PLANISH_DEVICE static void run(const WindowParams& p) {
+  PLANISH_DEVICE static void run(const WindowParams& p, Turn turn) {
     const Depthwise sweep(p);
     const auto weight_of = [&](int tap) {
       return Channels::load(p.weights + (tap * p.geometry.channels + sweep.channel_) * sizeof(typename Base::Input),
@@ -82,7 +82,7 @@ struct Depthwise : Sweep<Config> {
     float sums[kRun][kWidth];
 #pragma unroll
     for (int i = 0; i < kRun * kWidth; ++i) sums[i / kWidth][i % kWidth] = bias[i % kWidth];
-    begin_dependent_work();
+    begin_turn(turn);
 
 #pragma unroll(Base::kUnrolledRows)
     for (int y = 0; y < kTapsY; ++y) {
@@ -138,12 +138,12 @@ struct MaxPool : Sweep<Config> {
     }
   }
 
-  PLANISH_DEVICE static void run(const WindowParams& p) {
+  PLANISH_DEVICE static void run(const WindowParams& p, Turn turn) {
     const MaxPool sweep(p);
     Channels columns[kSpan];
 #pragma unroll
     for (int i = 0; i < kSpan * Channels::kWords; ++i) columns[i % kSpan].words[i / kSpan] = kLowest;
-    begin_dependent_work();
+    begin_turn(turn);
 #pragma unroll(Base::kUnrolledRows)
     for (int y = 0; y < Base::kTapsY; ++y) {
       Channels row[kSpan];
@@ -171,10 +171,10 @@ struct MeanPool : Sweep<Config> {
   using Base::Base;
   using Base::kRun, Base::kSpan, Base::kWidth;
 
-  PLANISH_DEVICE static void run(const WindowParams& p) {
+  PLANISH_DEVICE static void run(const WindowParams& p, Turn turn) {
     const MeanPool sweep(p);
     float columns[kSpan][kWidth] = {};
-    begin_dependent_work();
+    begin_turn(turn);
 #pragma unroll(Base::kUnrolledRows)
     for (int y = 0; y < Base::kTapsY; ++y) {
       typename Base::Channels row[kSpan];
@@ -211,8 +211,8 @@ struct PlainPool {
       if (u32(at) < axis.in) body(at);
   }
 
-  PLANISH_DEVICE static void run(const Params& p) {
-    begin_dependent_work();
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
+    begin_turn(turn);
     u32 pixel = blockIdx.x * kThreads + threadIdx.x;
     if (pixel >= p.threads) return;
     const int channel = p.vectors.peel(pixel);

@@ -95,12 +95,13 @@ void add_launches(const Step& step, const Sm90Layer& layer, const Sm90Tiling& ti
       const Geometry& g = layer.geometry;
       kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling))},
                       static_cast<unsigned>(tiling.threads()),
-                      static_cast<unsigned>(std::max(tiling.shared_bytes(), least_bytes))};
+                      static_cast<unsigned>(std::max(tiling.shared_bytes(), least_bytes)),
+                      setting.release_early};
       kernel.params = {.weights = kernel.hold(pack_swizzled(step, store, layer, tiling, width)),
                        .bias = kernel.hold(pack_bias(step, store)),
                        .pad_x = g.x.pad,
                        .pad_y = g.y.pad,
-                       .release_early = setting.release_early,
+
                        .batch = g.batch,
                        .out_h = g.y.out,
                        .out_w = g.x.out,
@@ -113,7 +114,7 @@ void add_launches(const Step& step, const Sm90Layer& layer, const Sm90Tiling& ti
       kernel.bind = [g, pitch, tiling, epilogue](Sm90Params& params, const Launch& launch, const CudaQueue& queue) {
         const ContextScope scope = queue.device().enter();
         encode_input_map(params.input_map, launch.inputs[0], g, pitch, tiling);
-        params.reverse = queue.odd_launch();
+
         epilogue.bind(params.epilogue, launch);
       };
     };

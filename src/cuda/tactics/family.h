@@ -33,6 +33,7 @@ void add_resize(const Request& request, Candidates& found);
 // A kernel of one launch. Each run copies the parameters and has `bind` put the addresses in.
 template <class Params>
 struct SingleLaunch final : Kernel {
+  const Step* step = nullptr;
   Program program;
   LaunchShape shape;
   Params params = {};
@@ -46,15 +47,17 @@ struct SingleLaunch final : Kernel {
     auto& stream = static_cast<CudaQueue&>(queue);
     Params bound = params;
     bind(bound, launch, stream);
-    stream.launch(program, shape, &bound);
+    stream.launch(program, shape, &bound, *step, launch);
   }
 };
 
 // `set_up` fills a SingleLaunch, once the tactic is chosen.
 template <class Params, class SetUp>
 Candidate single_launch(std::string name, const Source& source, uint32_t packed_inputs, SetUp set_up) {
-  return {std::move(name), source.text(), packed_inputs, [set_up](const Program& program, WeightStore& weights) {
+  return {std::move(name), source.text(), packed_inputs,
+          [set_up](const Step& step, const Program& program, WeightStore& weights) {
             auto kernel = std::make_shared<SingleLaunch<Params>>();
+            kernel->step = &step;
             kernel->program = program;
             set_up(*kernel, weights);
             return std::shared_ptr<const Kernel>(std::move(kernel));
