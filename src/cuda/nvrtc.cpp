@@ -46,6 +46,7 @@ std::string_view package_for(const Gpu& gpu) {
 std::vector<std::string> compiler_options(const Gpu& gpu) {
   std::vector<std::string> options = {"-arch=" + gpu.architecture(), gpu.has_wgmma() ? "-std=c++20" : "-std=c++17",
                                       "-default-device"};
+  if (gpu.capability != gpu.real_capability) options.push_back(fmt::format("-DPLANISH_ARCH={}0", gpu.capability));
   if (const char* bounded = std::getenv("PLANISH_BOUNDED_WAIT"); bounded && std::string_view(bounded) == "1")
     options.emplace_back("-DPLANISH_BOUNDED_WAIT");
   return options;
@@ -87,7 +88,7 @@ std::string Nvrtc::open(const std::string& path, const Gpu& gpu) {
                        gpu.driver_version / 1000);
   std::vector<int> capabilities(count);
   call("nvrtcGetSupportedArchs", capabilities.data());
-  if (std::count(capabilities.begin(), capabilities.end(), gpu.capability) == 0 || (gpu.has_wgmma() && major < 12))
+  if (std::count(capabilities.begin(), capabilities.end(), gpu.real_capability) == 0 || (gpu.has_wgmma() && major < 12))
     return fmt::format("{} is version {}.{}, which lacks {}", path, major, minor, gpu.architecture());
 
   // NVRTC asks the loader for this by name, which finds it in a wheel only if it is open already.

@@ -14,8 +14,8 @@ class CudaTarget final : public Target {
     const Gpu& gpu = device_.gpu();
     traits_ = {.device = fmt::format("cuda:{}", ordinal),
                .name = device_.name(),
-               .kind = gpu.architecture(),
-               .model = fmt::format("{} {} with {} SMs", gpu.architecture(), device_.name(), gpu.sms),
+               .kind = gpu.kind(),
+               .model = fmt::format("{} {} with {} SMs", gpu.kind(), device_.name(), gpu.sms),
                .pixel_alignment = 16};
   }
 

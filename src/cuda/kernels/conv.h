@@ -50,10 +50,11 @@ constexpr int channel_of_column(int column, int width) {
   return column - within + within % 8 / 2 * width + within / 8 * 2 + within % 2;
 }
 
-// ---- Matrix products on plain cores ----
+// ---- Matrix products ----
 
 constexpr int kProductThreads = 256;
-constexpr int kProductDepth = 16;   // Of a tile.
+constexpr int kMmaDepth = 64;       // Of a tile on tensor cores.
+constexpr int kProductDepth = 16;   // Of one on plain cores.
 constexpr int kProductPadding = 4;  // Of a tile's rows in shared memory.
 
 // A batch of products of [rows, depth] by [depth, columns].
@@ -67,7 +68,7 @@ struct ConvParams {
   ProductExtents extents;  // A product for each group.
   Geometry geometry;
   Divisor group_channels, taps_x, taps_y;
-  Image input, weights;  // Packed weights are [group][tap][channel][filter].
+  Image input, weights;
   u64 bias;
   i64 bias_stride;
   EpilogueParams epilogue;

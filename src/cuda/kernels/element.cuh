@@ -3,10 +3,15 @@
 
 #include "base.h"
 
+// Lower than the real one where a GPU stands in for an older kind.
+#ifndef PLANISH_ARCH
+#define PLANISH_ARCH __CUDA_ARCH__
+#endif
+
 #define PLANISH_DEVICE __device__ __forceinline__
 
 // A tensor map must stay in parameter space.
-#if __CUDA_ARCH__ == 900 && __CUDACC_VER_MAJOR__ >= 12
+#if PLANISH_ARCH == 900 && __CUDACC_VER_MAJOR__ >= 12
 #define PLANISH_GRID_CONSTANT __grid_constant__
 #else
 #define PLANISH_GRID_CONSTANT
@@ -26,13 +31,13 @@ namespace planish::cuda {
 // ---- Programmatic dependent launch ----
 
 PLANISH_DEVICE void launch_dependents() {
-#if __CUDA_ARCH__ >= 900
+#if PLANISH_ARCH >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 PLANISH_DEVICE void wait_for_previous_grid() {
-#if __CUDA_ARCH__ >= 900
+#if PLANISH_ARCH >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
@@ -43,7 +48,7 @@ PLANISH_DEVICE void wait_for_previous_grid() {
 PLANISH_DEVICE void begin_turn(Turn turn) {
   if (turn.independent) {
     // What the wait would have done besides: L1 may hold lines from before the last kernels that ended.
-#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+#if PLANISH_ARCH >= 900 && __CUDACC_VER_MAJOR__ >= 13
     asm volatile("fence.acquire.gpu;" ::: "memory");
 #else
     __threadfence();
@@ -130,7 +135,7 @@ PLANISH_DEVICE To convert(From x) {
 
 template <class T>
 PLANISH_DEVICE u32 pack_pair(float low, float high) {
-#if __CUDA_ARCH__ >= 800
+#if PLANISH_ARCH >= 800
   u32 packed;
   if constexpr (kSame<T, Half>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));

@@ -85,7 +85,7 @@ struct Math {
 
   PLANISH_FUNCTION min(T a, T b) { return a != a || a < b ? a : b; }
   PLANISH_FUNCTION max(T a, T b) { return a != a || a > b ? a : b; }
-#if __CUDA_ARCH__ >= 800
+#if PLANISH_ARCH >= 800
   PLANISH_DEVICE static float min(float a, float b) {
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
@@ -131,7 +131,7 @@ struct NarrowMath : Math {
     asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
   }
-#if __CUDA_ARCH__ >= 750
+#if PLANISH_ARCH >= 750
   PLANISH_DEVICE static float tanh(float x) {
     asm("tanh.approx.f32 %0, %0;" : "+f"(x));
     return x;

@@ -5,31 +5,9 @@
 #pragma once
 
 #include "epilogue.cuh"
+#include "ptx_mma.cuh"
 
 namespace planish::cuda {
-
-// d[16 x 8] += a[16 x 16] * b[16 x 8]. `top` and `bottom` are this thread's share of rows lane / 4 and lane / 4 + 8.
-template <class T>
-PLANISH_DEVICE void warp_mma(float* d, uint2 top, uint2 bottom, u32 b0, u32 b1) {
-#define PLANISH_WARP_MMA(type)                               \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
-      "{%0, %1, %2, %3};"                                    \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
-      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1))
-#if __CUDA_ARCH__ >= 800
-  if constexpr (kSame<T, Half>) {
-    PLANISH_WARP_MMA("f16");
-  } else {
-    PLANISH_WARP_MMA("bf16");
-  }
-#else
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1));
-#endif
-}
 
 template <class Config>
 class Stem {

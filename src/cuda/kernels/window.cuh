@@ -120,7 +120,7 @@ struct MaxPool : Sweep<Config> {
   static constexpr u32 kLowest = kSame<Input, Half> ? 0xfc00fc00 : kSame<Input, BFloat16> ? 0xff80ff80 : 0xff800000;
 
   PLANISH_DEVICE static Channels larger(Channels a, const Channels& b) {
-    if constexpr (kNarrow<Input> && __CUDA_ARCH__ >= 800) {
+    if constexpr (kNarrow<Input> && PLANISH_ARCH >= 800) {
 #pragma unroll
       for (int i = 0; i < Channels::kWords; ++i) {
         if constexpr (kSame<Input, Half>) {

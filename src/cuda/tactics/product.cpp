@@ -1,56 +1,33 @@
 // Convolutions and matrix products without tensor cores.
-#include <algorithm>
 
-#include "cuda/tactics/convolution.h"
-#include "ir/ops/matmul.h"
+#include "cuda/tactics/problem.h"
 
 namespace planish::cuda {
 namespace {
-
-struct Tile {
-  int rows, columns;
-
-  bool direct() const { return rows == 1; }
-};
 
 constexpr Tile kTiles[] = {{128, 64}, {64, 64}, {128, 32}, {32, 32}};
 constexpr Tile kPlainTile = {64, 64};
 constexpr Tile kDirect = {1, 1};
 
-struct Product {
-  int64_t batch, rows, columns, depth;
-  DType sum;
+// For each step of depth, a CTA issues its products and about ten instructions for each element it loads.
+double cost_of(const Product& product, Tile tile, const Gpu& gpu) {
+  const int64_t per_cta = tile.rows * tile.columns + 10 * (tile.rows + tile.columns);
+  return static_cast<double>(ceil_div(product.ctas(tile), gpu.sms) * per_cta);
+}
 
-  int64_t ctas(Tile tile) const { return batch * ceil_div(rows, tile.rows) * ceil_div(columns, tile.columns); }
+LaunchShape launch_shape(const Product& product, Tile tile) {
+  if (tile == kDirect) return covering(product.ctas(tile), kProductThreads, kProductThreads);
+  return covering(product.ctas(tile), 1, kProductThreads,
+                  2 * size_of(product.sum) * kProductDepth * (tile.rows + tile.columns + 2 * kProductPadding));
+}
 
-  // For each step of depth, a CTA issues its products and about ten instructions for each element it loads.
-  double cost(Tile tile, const Gpu& gpu) const {
-    const int64_t per_cta = tile.rows * tile.columns + 10 * (tile.rows + tile.columns);
-    return static_cast<double>(ceil_div(ctas(tile), gpu.sms) * per_cta);
-  }
+Source source_of(const Product& product, Tile tile, bool conv) {
+  Source source("product.cuh", tile == kDirect ? "DirectProduct" : "TiledProduct");
+  source.constant("kTileM", tile.rows).constant("kTileN", tile.columns);
+  return source.constant("kConv", conv).type("Sum", product.sum);
+}
 
-  ProductExtents extents(Tile tile) const {
-    return {static_cast<u32>(rows),
-            static_cast<u32>(columns),
-            static_cast<u32>(depth),
-            static_cast<u32>(batch * rows * columns),
-            Divisor::of(ceil_div(columns, tile.columns)),
-            Divisor::of(ceil_div(rows, tile.rows))};
-  }
-
-  LaunchShape launch_shape(Tile tile) const {
-    if (tile.direct()) return covering(ctas(tile), kProductThreads, kProductThreads);
-    return covering(ctas(tile), 1, kProductThreads,
-                    2 * size_of(sum) * kProductDepth * (tile.rows + tile.columns + 2 * kProductPadding));
-  }
-
-  Source source(Tile tile, bool conv) const {
-    Source source("product.cuh", tile.direct() ? "DirectProduct" : "TiledProduct");
-    source.constant("kTileM", tile.rows).constant("kTileN", tile.columns);
-    return source.constant("kConv", conv).type("Sum", sum);
-  }
-};
-
+// [group][tap][channel][filter]
 Memory pack_by_depth(const Step& step, WeightStore& store, const Product& product) {
   const int64_t channels = step.inputs[1].shape()[1];
   return pack_weights(step, store, fmt::format("depth-major {}", product.batch), step.inputs[0].dtype,
@@ -70,23 +47,15 @@ Candidate conv_tactic(const Request& request, const Geometry& geometry, const Pr
   const bool vectors =
       !plain && product.sum == DType::kFloat32 && product.columns % 4 == 0 && EpilogueForm(request).allows(4);
   const EpilogueForm epilogue(request, !vectors);
-  Source source = product.source(tile, true);
+  Source source = source_of(product, tile, true);
   source.type("Input", step.inputs[0].dtype).type("Weight", packed ? step.inputs[0].dtype : weights.dtype);
   source.type("Bias", step.inputs[2].dtype).constant("kPacked", packed);
   epilogue.describe(source, vectors ? 4 : 1, 1);
   const std::string name = fmt::format("conv_{}x{}_v{}{}", tile.rows, tile.columns, vectors ? 4 : 1, epilogue.suffix());
   return single_launch<ConvParams>(plain ? "conv" : name, source, packed ? 0b10 : 0,
                                    [=, &step](auto& kernel, WeightStore& store) {
-                                     kernel.shape = product.launch_shape(tile);
-                                     kernel.params = {.extents = product.extents(tile),
-                                                      .geometry = geometry,
-                                                      .group_channels = Divisor::of(step.inputs[1].shape()[1]),
-                                                      .taps_x = Divisor::of(geometry.x.taps),
-                                                      .taps_y = Divisor::of(geometry.y.taps),
-                                                      .input = image_of(step.inputs[0].layout),
-                                                      .weights = image_of(step.inputs[1].layout),
-                                                      .bias_stride = step.inputs[2].layout.strides[0],
-                                                      .epilogue = epilogue.params()};
+                                     kernel.shape = launch_shape(product, tile);
+                                     kernel.params = conv_params(step, geometry, product, tile, epilogue);
                                      if (packed)
                                        kernel.params.weights.address = kernel.hold(pack_by_depth(step, store, product));
                                      kernel.bind = [=](ConvParams& params, const Launch& launch, const CudaQueue&) {
@@ -96,42 +65,6 @@ Candidate conv_tactic(const Request& request, const Geometry& geometry, const Pr
                                        epilogue.bind(params.epilogue, launch);
                                      };
                                    });
-}
-
-// The output, both factors and the operands, with their leading axes simplified. Only the strides of the last two hold.
-Loop matmul_loop(const Step& step) {
-  Loop matrices = {step.outputs[0].layout};
-  for (size_t i = 0; i < step.inputs.size(); ++i)
-    if (i != 2) matrices.push_back(step.inputs[i].layout);
-  const auto leading = [](const Shape& values) { return Shape(values.begin(), values.end() - 2); };
-  Loop loop;
-  for (const Layout& layout : matrices)
-    loop.push_back(Layout{leading(layout.shape), leading(layout.strides)}.broadcast_to(leading(matrices[0].shape)));
-  loop = simplified(loop);
-  for (size_t i = 0; i < loop.size(); ++i) {
-    loop[i].shape.insert(loop[i].shape.end(), 2, 1);
-    loop[i].strides.insert(loop[i].strides.end(), matrices[i].strides.end() - 2, matrices[i].strides.end());
-  }
-  return loop;
-}
-
-Candidate matmul_tactic(const Step& step, const Loop& loop, const Product& product, Tile tile, bool plain) {
-  const Expr expr = step.op.as<MatMul>()->epilogue.value_or(Expr::identity(step.outputs[0].logical));
-  const std::span<const Operand> operands = std::span(step.inputs).subspan(MatMul::kOperands);
-  Source source = product.source(tile, false);
-  source.type("Left", step.inputs[0].dtype).type("Right", step.inputs[1].dtype).type("Bias", step.inputs[2].dtype);
-  source.type("Output", step.outputs[0].dtype).type("Operands", slots(operands, 3)).constant("kWidth", 1);
-  source.expression(expr, 1 + operands.size(), may_approximate(expr, step));
-  const std::string name = plain ? "matmul" : fmt::format("matmul_{}x{}", tile.rows, tile.columns);
-  return single_launch<MatMulParams>(name, source, 0, [=, &step](auto& kernel, WeightStore&) {
-    kernel.shape = product.launch_shape(tile);
-    kernel.params = {product.extents(tile), 0, step.inputs[2].layout.strides[0], loop_params(loop)};
-    kernel.bind = [](MatMulParams& params, const Launch& launch, const CudaQueue&) {
-      params.loop.operands[0].address = address_of(launch.outputs[0]);
-      for (size_t i = 0; i < launch.inputs.size(); ++i)
-        (i == 2 ? params.bias : params.loop.operands[i < 2 ? i + 1 : i].address) = address_of(launch.inputs[i]);
-    };
-  });
 }
 
 void add_tiles(const Request& request, const Product& product, const std::function<Candidate(Tile)>& make,
@@ -144,7 +77,7 @@ void add_tiles(const Request& request, const Product& product, const std::functi
     Candidate candidate = make(tile);
     if (outclassed && candidate.name != request.query.wanted) continue;
     found.push_back(std::move(candidate));
-    costs.push_back(product.cost(tile, request.gpu));
+    costs.push_back(cost_of(product, tile, request.gpu));
   }
   rank_by_cost(found, first, costs);
 }
@@ -169,16 +102,16 @@ void add_conv(const Request& request, Candidates& found) {
 
 void add_matmul(const Request& request, Candidates& found) {
   const Step& step = request.step;
-  if (!step.op.as<MatMul>() || step.inputs.size() > kLoopOperands) return;
-  const Loop loop = matmul_loop(step);
-  if (loop[0].rank() > kLoopAxes) return;
-  const Shape& shape = step.outputs[0].shape();
-  const DType dtype = step.inputs[0].dtype;
-  const Product product{loop[0].count(), shape[shape.size() - 2], shape.back(), step.inputs[0].shape().back(),
-                        is_float(dtype) ? sum_type(dtype) : DType::kUint64};
+  const std::optional<Product> product = matmul_product(step);
+  if (!product) return;
+  const auto make = [&](Tile tile, std::string name) {
+    return matmul_tactic(step, std::move(name), source_of(*product, tile, false), product->extents(tile),
+                         launch_shape(*product, tile));
+  };
   add_tiles(
-      request, product, [&](Tile tile) { return matmul_tactic(step, loop, product, tile, false); }, found);
-  found.push_back(matmul_tactic(step, loop, product, kPlainTile, true));
+      request, *product, [&](Tile tile) { return make(tile, fmt::format("matmul_{}x{}", tile.rows, tile.columns)); },
+      found);
+  found.push_back(make(kPlainTile, "matmul"));
 }
 
 }  // namespace planish::cuda

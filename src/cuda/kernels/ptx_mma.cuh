@@ -1,0 +1,86 @@
+// Thin wrappers over the PTX of warp-wide tensor cores, from Turing on. Shared-memory addresses are 32-bit.
+#pragma once
+
+#include "element.cuh"
+
+namespace planish::cuda {
+
+// d[16 x 8] += a[16 x 16] * b[16 x 8]. `top` and `bottom` are this thread's share of rows lane / 4 and lane / 4 + 8.
+template <class T>
+PLANISH_DEVICE void warp_mma(float* d, uint2 top, uint2 bottom, u32 b0, u32 b1) {
+#define PLANISH_WARP_MMA(type)                               \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
+      "{%0, %1, %2, %3};"                                    \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
+      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1))
+#if PLANISH_ARCH >= 800
+  if constexpr (kSame<T, Half>) {
+    PLANISH_WARP_MMA("f16");
+  } else {
+    PLANISH_WARP_MMA("bf16");
+  }
+#else
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1));
+#endif
+}
+
+// Four matrices of 8 x 8 elements, each lane giving the address of one row.
+template <bool kTransposed>
+PLANISH_DEVICE uint4 load_matrices(u32 address) {
+  uint4 m;
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(address));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                 : "r"(address));
+  }
+  return m;
+}
+
+// An aligned vector of eight 16-bit elements, of which the first `count` exist and the rest read as zeros.
+struct Span {
+  u64 address;
+  int count;
+};
+
+// Copies a span to shared memory: start(), later finish(), then for all such copies commit() and wait().
+#if PLANISH_ARCH >= 800
+struct Copy {
+  PLANISH_DEVICE void start(u32 to, Span from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from.address), "r"(2 * from.count));
+  }
+  PLANISH_DEVICE void finish(u32) const {}
+  PLANISH_DEVICE static void commit() { asm volatile("cp.async.commit_group;"); }
+  template <int kPending>
+  PLANISH_DEVICE static void wait() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+  }
+};
+#else
+struct Copy {
+  Vector<Half, 8> vector;
+  int count;
+
+  PLANISH_DEVICE void start(u32, Span from) {
+    vector = vector.load(from.address, from.count > 0);
+    count = from.count;
+  }
+  PLANISH_DEVICE void finish(u32 to) const {
+    const auto word = [&](int i) { return vector.words[i] & (count > 2 * i + 1 ? ~0U : count > 2 * i ? 0xffff : 0); };
+    asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(word(0)), "r"(word(1)), "r"(word(2)),
+                 "r"(word(3)));
+  }
+  PLANISH_DEVICE static void commit() {}
+  template <int kPending>
+  PLANISH_DEVICE static void wait() {}
+};
+#endif
+
+}  // namespace planish::cuda
