@@ -96,6 +96,8 @@ std::vector<Step> stems() {
       raw_stem({{2, 3, 66, 70}, 32, square_window(6, 2, 2), 1, silu()}),
       raw_stem({{1, 3, 37, 31}, 72, square_window(7, 2, 3), 1, add_then_relu()}),
       raw_stem({{1, 1, 17, 33}, 11, kThree}),
+      raw_stem({{5, 1, 250, 260}, 8, kThree}),  // More tiles than CTAs.
+      half({{1, 3, 40, 45}, 32, square_window(11, 4, 2)}),
       raw_stem({{1, 4, 20, 20}, 16, kUneven, 1, {}, {}, kFloat}, Precision::kBf16),
       reading(half({flipped, 48, kThree, 1, silu(), {16, 32}}), kHalf, Layout::dense(flipped).sliced(3, 32, 33, -1)),
   };

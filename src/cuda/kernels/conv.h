@@ -106,17 +106,29 @@ struct StemTiling {
   int columns;  // Of a CTA's outputs: a multiple of 16.
   int rows;
   int warps;
+  int ctas_per_sm;
 
   static constexpr int kSegments = 2;  // Runs of 16 outputs that a warp computes together.
   constexpr int steps() const { return divide_up(taps_x * taps_y, 4); }
   constexpr int patch_w() const { return (columns - 1) * stride_x + taps_x; }
   constexpr int patch_h() const { return (rows - 1) * stride_y + taps_y; }
+  // A thread loads `pieces` pixels of a row, lanes() apart, in each of rounds() rows of the patch.
+  constexpr int lanes(int pieces) const { return divide_up(patch_w(), pieces); }
+  constexpr int rows_per_round(int pieces) const { return 32 * warps / lanes(pieces); }
+  constexpr int rounds(int pieces) const { return divide_up(patch_h(), rows_per_round(pieces)); }
+  constexpr int best_pieces() const {
+    int best = divide_up(patch_w(), 32 * warps);
+    for (int pieces = best + 1; lanes(pieces) >= 16; ++pieces)
+      if (pieces * rounds(pieces) < best * rounds(best)) best = pieces;
+    return best;
+  }
   // Shared memory: the weights, then the patch.
   constexpr int weight_bytes() const { return passes * steps() * width * 128; }
   constexpr int shared_bytes() const { return weight_bytes() + patch_w() * patch_h() * 8; }
 };
 
 struct StemParams {
+  u32 tiles;
   Divisor tile_columns, tile_rows;
   Geometry geometry;
   Image input;

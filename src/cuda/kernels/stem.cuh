@@ -1,7 +1,8 @@
 // A network's first convolution, straight from an image of at most four channels in any layout, on mma.sync.
 //
-// A CTA stages the patch that its outputs read in shared memory, as pixels of four 16-bit channels. One step of depth
-// 16 is then four taps: lane q of each four holds tap q, and a row of its A fragment is one 8-byte load.
+// A CTA stages the patch that a tile of outputs reads in shared memory, as pixels of four 16-bit channels. One step of
+// depth 16 is then four taps: lane q of each four holds tap q, and a row of its A fragment is one 8-byte load.
+// Meanwhile the patch of its next tile is on the way to its registers.
 #pragma once
 
 #include "epilogue.cuh"
@@ -13,61 +14,100 @@ template <class Config>
 class Stem {
   static constexpr StemTiling kTiling = Config::kTiling;
   static constexpr int kWidth = kTiling.width, kSteps = kTiling.steps(), kSegments = StemTiling::kSegments;
-  static constexpr int kPatchW = kTiling.patch_w(), kPatchPixels = kPatchW * kTiling.patch_h();
+  static constexpr int kPatchW = kTiling.patch_w(), kPieces = kTiling.best_pieces(), kRounds = kTiling.rounds(kPieces);
+  static constexpr int kLanes = kTiling.lanes(kPieces), kRowsPerRound = kTiling.rows_per_round(kPieces);
   static constexpr int kWeightVectors = kTiling.weight_bytes() / 16;
   using Input = typename Config::Input;
   using Narrow = typename Config::Narrow;
   using End = Epilogue<Config>;
 
+  using Pixels = Input[kRounds][kPieces][4];
+
  public:
   using Params = StemParams;
-  static constexpr int kThreads = 32 * kTiling.warps, kCtasPerSm = 640 / kThreads;
+  static constexpr int kThreads = 32 * kTiling.warps, kCtasPerSm = kTiling.ctas_per_sm;
 
   PLANISH_DEVICE static void run(const Params& p, Turn turn) {
-    u32 n = blockIdx.x;
-    const int left = p.tile_columns.peel(n) * kTiling.columns, top = p.tile_rows.peel(n) * kTiling.rows;
-    const uint4* weights = global<uint4>(p.weights) + blockIdx.y * kWeightVectors;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < kWeightVectors; i += kThreads) shared_memory<uint4>()[i] = weights[i];
+    Copy copies[divide_up(kWeightVectors, kThreads)];
+    const auto for_each_copy = [&](auto body) {
+#pragma unroll
+      for (int i = 0; i < divide_up(kWeightVectors, kThreads); ++i)
+        if (const u32 vector = i * kThreads + threadIdx.x; vector < kWeightVectors)
+          body(copies[i], __cvta_generic_to_shared(shared_memory<uint4>() + vector), vector);
+    };
+    for_each_copy([&](Copy& copy, u32 to, u32 vector) {
+      copy.start(to, {p.weights + 16 * (blockIdx.y * kWeightVectors + vector), 8});
+    });
+    Copy::commit();
     begin_turn(turn);
-    stage_patch(p, left, top, n);
-    __syncthreads();
+    Pixels pixels;
+    fetch(p, Corner(p, blockIdx.x), pixels);
+    for_each_copy([](Copy& copy, u32 to, u32) { copy.finish(to); });
+    Copy::wait<0>();
+
 #pragma unroll 1
-    for (int first = threadIdx.x / 32 * kSegments; first < kTiling.rows * kTiling.columns / 16;
-         first += kTiling.warps * kSegments) {
+    for (u32 tile = blockIdx.x; tile < p.tiles; tile += gridDim.x) {
+      stage(pixels);
+      __syncthreads();
+      if (tile + gridDim.x < p.tiles) fetch(p, Corner(p, tile + gridDim.x), pixels);
+      const Corner corner(p, tile);
 #pragma unroll 1
-      for (int pass = 0; pass < kTiling.passes; ++pass) compute(p, left, top, n, first, pass);
+      for (int first = threadIdx.x / 32 * kSegments; first < kTiling.rows * kTiling.columns / 16;
+           first += kTiling.warps * kSegments) {
+#pragma unroll 1
+        for (int pass = 0; pass < kTiling.passes; ++pass) compute(p, corner, first, pass);
+      }
+      __syncthreads();
     }
   }
 
  private:
+  // The first output of a tile.
+  struct Corner {
+    int x, y, n;
+
+    PLANISH_DEVICE Corner(const Params& p, u32 tile)
+        : x(p.tile_columns.peel(tile) * kTiling.columns), y(p.tile_rows.peel(tile) * kTiling.rows), n(tile) {}
+  };
+
   PLANISH_DEVICE static uint2* patch() { return shared_memory<uint2>() + 2 * kWeightVectors; }
 
-  PLANISH_DEVICE static void stage_patch(const Params& p, int left, int top, u32 n) {
-    constexpr int kRounds = divide_up(kPatchPixels, kThreads), kBatch = divide_up(kRounds, divide_up(kRounds, 12));
-    const Geometry& g = p.geometry;
-    const Input* image = global<Input>(p.input.address) + n * p.input.n;
-#pragma unroll 1
-    for (u32 round = 0; round < kRounds; round += kBatch) {
-      Input pixels[kBatch][4] = {};
+  // Calls body(round, piece, x, y, whether that lies in the patch) for this thread's pixels.
+  template <class Body>
+  PLANISH_DEVICE static void for_each_pixel(Body body) {
+    const int lane = threadIdx.x % kLanes, row = threadIdx.x / kLanes;
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const u32 index = (round + i) * kThreads + threadIdx.x;
-        const int x = left * kTiling.stride_x - g.x.pad + index % kPatchW;
-        const int y = top * kTiling.stride_y - g.y.pad + index / kPatchW;
-        const bool inside = (index < kPatchPixels) & (u32(x) < g.x.in) & (u32(y) < g.y.in);
-        const int offset = x * int(p.input.x) + y * int(p.input.y);  // The host knows that an image is small enough.
-#pragma unroll
-        for (int c = 0; c < kTiling.channels; ++c)
-          if (inside) pixels[i][c] = image[offset + c * int(p.input.channel)];
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const u32 index = (round + i) * kThreads + threadIdx.x;
-        const auto pair = [&](int c) { return pack_pair<Narrow>(widen(pixels[i][c]), widen(pixels[i][c + 1])); };
-        if (index < kPatchPixels) patch()[index] = {pair(0), pair(2)};
-      }
+    for (int i = 0; i < kRounds * kPieces; ++i) {
+      const int round = i / kPieces, piece = i % kPieces;
+      body(
+          round, piece, lane + piece * kLanes, row + round * kRowsPerRound,
+          (lane < kPatchW - piece * kLanes) & (row < min_of(kRowsPerRound, kTiling.patch_h() - round * kRowsPerRound)));
     }
+  }
+
+  PLANISH_DEVICE static void fetch(const Params& p, Corner corner, Pixels& pixels) {
+    const Geometry& g = p.geometry;
+    const int left = corner.x * kTiling.stride_x - g.x.pad, top = corner.y * kTiling.stride_y - g.y.pad;
+    const Input* image = global<Input>(p.input.address) + corner.n * p.input.n;
+    const int step = Config::kAdjacent ? 1 : int(p.input.x);  // The host knows that an image is small enough.
+    for_each_pixel([&](int round, int piece, int x, int y, bool used) {
+      const bool inside = used & (u32(left + x) < g.x.in) & (u32(top + y) < g.y.in);
+      const int start = (left + x - piece * kLanes) * step + (top + y) * int(p.input.y);
+#pragma unroll
+      for (int c = 0; c < 4; ++c)
+        pixels[round][piece][c] = c < kTiling.channels && inside
+                                      ? (image + (start + c * int(p.input.channel)))[piece * kLanes * step]
+                                      : Input{};
+    });
+  }
+
+  PLANISH_DEVICE static void stage(const Pixels& pixels) {
+    for_each_pixel([&](int round, int piece, int x, int y, bool used) {
+      const Input* c = pixels[round][piece];
+      if (used)
+        patch()[y * kPatchW + x] = {pack_pair<Narrow>(widen(c[0]), widen(c[1])),
+                                    pack_pair<Narrow>(widen(c[2]), widen(c[3]))};
+    });
   }
 
   // Taps past the last have no weight, and read the first again.
@@ -76,7 +116,7 @@ class Stem {
   }
 
   // Segments [first, first + kSegments) of the tile, for 4 * kWidth filters.
-  PLANISH_DEVICE static void compute(const Params& p, int left, int top, u32 n, u32 first, int pass) {
+  PLANISH_DEVICE static void compute(const Params& p, Corner corner, u32 first, int pass) {
     const u32 lane = threadIdx.x % 32, quad = lane % 4;
     const auto x_of = [&](int segment) { return (first + segment) % (kTiling.columns / 16) * 16 + lane / 4; };
     const auto y_of = [&](int segment) { return (first + segment) / (kTiling.columns / 16); };
@@ -104,8 +144,8 @@ class Stem {
     const Geometry& g = p.geometry;
 #pragma unroll
     for (int i = 0; i < 2 * kSegments; ++i) {
-      const int segment = i / 2, half = i % 2, x = left + x_of(segment) + 8 * half, y = top + y_of(segment);
-      const Pixel pixel{(n * g.y.out + y) * g.x.out + x, x < g.x.out && y < g.y.out};
+      const int segment = i / 2, half = i % 2, x = corner.x + x_of(segment) + 8 * half, y = corner.y + y_of(segment);
+      const Pixel pixel{(u32(corner.n) * g.y.out + y) * g.x.out + x, x < g.x.out && y < g.y.out};
       float results[kWidth];
 #pragma unroll
       for (int c = 0; c < kWidth; ++c) results[c] = sums[segment][c / 2 * 4 + 2 * half + c % 2] + bias[c];

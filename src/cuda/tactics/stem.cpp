@@ -6,10 +6,11 @@ namespace planish::cuda {
 namespace {
 
 struct Tile {
-  int columns, rows, warps;
+  int columns, rows, warps, ctas_per_sm;
 };
 
-constexpr Tile kTiles[] = {{32, 16, 8}, {32, 8, 4}, {16, 16, 4}, {32, 8, 8}, {32, 4, 4}, {16, 8, 4}, {16, 2, 1}};
+constexpr Tile kTiles[] = {{32, 8, 4, 4}, {32, 8, 4, 3}, {16, 16, 4, 3}, {32, 16, 8, 2}, {32, 8, 8, 2},
+                           {32, 8, 8, 1}, {32, 4, 4, 4}, {32, 4, 4, 2},  {16, 8, 4, 4},  {16, 8, 4, 2}};
 constexpr int kMostTaps = 128;  // The loop over them is unrolled.
 
 // B fragments as a warp loads them: [pass][step][pair of 8 columns][lane][column of the pair][channel].
@@ -32,22 +33,33 @@ int64_t tiles_of(const Geometry& geometry, const StemTiling& tiling) {
   return geometry.batch * ceil_div(geometry.y.out, tiling.rows) * ceil_div(geometry.x.out, tiling.columns);
 }
 
-Candidate stem_tactic(const Step& step, const Geometry& geometry, const EpilogueForm& epilogue, const StemTiling& t) {
+Candidate stem_tactic(const Request& request, const Geometry& geometry, const EpilogueForm& epilogue,
+                      const StemTiling& t) {
+  const Step& step = request.step;
+  // Then a thread's pixels of a row are at constant offsets.
+  const bool adjacent =
+      step.inputs[0].layout.strides.back() == 1 && request.query.wanted.find("_strided") == std::string_view::npos;
+  const int64_t most_ctas = int64_t{request.gpu.sms} * t.ctas_per_sm;
   Source source("stem.cuh", "Stem");
   source.constant("kTiling",
                   fmt::format("StemTiling{{/*channels*/ {}, /*taps*/ {}, {}, /*strides*/ {}, {}, /*width*/ {}, "
-                              "/*passes*/ {}, /*columns*/ {}, /*rows*/ {}, /*warps*/ {}}}",
+                              "/*passes*/ {}, /*columns*/ {}, /*rows*/ {}, /*warps*/ {}, /*ctas_per_sm*/ {}}}",
                               t.channels, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.width, t.passes, t.columns,
-                              t.rows, t.warps));
-  source.type("Input", step.inputs[0].dtype).type("Narrow", activation_type(step.precision));
+                              t.rows, t.warps, t.ctas_per_sm));
+  source.type("Input", step.inputs[0].dtype)
+      .type("Narrow", activation_type(step.precision))
+      .constant("kAdjacent", adjacent);
   const int filters_per_cta = 4 * t.width * t.passes;
   epilogue.describe(source, t.width, filters_per_cta);
-  const std::string name = fmt::format("stem_{}x{}_w{}{}", t.rows, t.columns, t.warps, epilogue.suffix());
+  const std::string name = fmt::format("stem_{}x{}_w{}_c{}{}{}", t.rows, t.columns, t.warps, t.ctas_per_sm,
+                                       adjacent ? "" : "_strided", epilogue.suffix());
   return single_launch<StemParams>(name, source, kWeightsAndBias, [=, &step](auto& kernel, WeightStore& store) {
     const int64_t filter_tiles = ceil_div(step.inputs[1].shape()[0], filters_per_cta);
-    kernel.shape = covering(tiles_of(geometry, t), 1, 32 * t.warps, t.shared_bytes());
+    const int64_t tiles = tiles_of(geometry, t);
+    kernel.shape = covering(std::min(tiles, ceil_div(most_ctas, filter_tiles)), 1, 32 * t.warps, t.shared_bytes());
     kernel.shape.grid.y = filter_tiles;
-    kernel.params = {Divisor::of(ceil_div(geometry.x.out, t.columns)),
+    kernel.params = {static_cast<u32>(tiles),
+                     Divisor::of(ceil_div(geometry.x.out, t.columns)),
                      Divisor::of(ceil_div(geometry.y.out, t.rows)),
                      geometry,
                      image_of(step.inputs[0].layout),
@@ -90,10 +102,13 @@ void add_stem(const Request& request, Candidates& found) {
   const size_t first = found.size();
   std::vector<double> costs;
   for (const Tile tile : kTiles) {
-    const StemTiling tiling{geometry->channels, x.taps,    y.taps,    x.stride, y.stride, width, passes,
-                            tile.columns,       tile.rows, tile.warps};
-    if (tiling.shared_bytes() > request.gpu.shared_bytes) continue;
-    found.push_back(stem_tactic(step, *geometry, epilogue, tiling));
+    const StemTiling tiling{geometry->channels, x.taps,    y.taps,     x.stride,        y.stride, width, passes,
+                            tile.columns,       tile.rows, tile.warps, tile.ctas_per_sm};
+    const int registers = 72 + tiling.channels * tiling.best_pieces() * tiling.rounds(tiling.best_pieces());
+    if (tiling.shared_bytes() > request.gpu.shared_bytes ||
+        registers > std::min(255, 2048 / (tile.warps * tile.ctas_per_sm)))
+      continue;
+    found.push_back(stem_tactic(request, *geometry, epilogue, tiling));
     // The bytes that the busiest SM moves.
     const int64_t per_tile = tiling.shared_bytes() + int64_t{tile.rows} * tile.columns * passes * width * 8;
     costs.push_back(static_cast<double>(ceil_div(tiles_of(*geometry, tiling), request.gpu.sms) * per_tile));
