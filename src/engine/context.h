@@ -21,7 +21,7 @@ class Context {
   std::vector<Tensor> outputs();
 
   // On the caller's own memory of the target, dense and aligned to kBufferAlignment. After set_shapes(), which returns
-  // the outputs' types, bind() may be called before any enqueue().
+  // the outputs' types, bind() may be called before any enqueue(). Not for a model whose shapes depend on data.
   const std::vector<TensorType>& set_shapes(std::span<const TensorType> inputs);
   void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs);
 

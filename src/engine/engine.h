@@ -5,7 +5,7 @@
 
 namespace planish {
 
-struct Plan;
+class Segments;
 
 struct TensorInfo {
   std::string name;
@@ -54,15 +54,16 @@ class Engine {
 
   const Interface& interface() const;
   const BuildReport& report() const;
+  // With the layers and arena of other input types. A model whose shapes depend on data has only report()'s.
+  BuildReport report_at(std::span<const TensorType> inputs) const;
   // With what was learnt on this target. Pass it to save_blueprint().
   const Blueprint& blueprint() const;
   Target& target() const;
-
-  // For inputs of these types, in declared order. Fails, naming the input, if they do not suit the model.
-  std::shared_ptr<const Plan> plan(std::span<const TensorType> inputs) const;
+  Segments& segments() const;  // For contexts.
 
  private:
   struct State;
+  class Builder;
   std::unique_ptr<State> state_;
 };
 

@@ -117,9 +117,24 @@ std::vector<onnx::InputSpec> InputShapes::specs(std::span<const TensorType> type
   return specs;
 }
 
+onnx::Stage InputShapes::first_stage(std::span<const TensorType> types) const {
+  return onnx::Lowering(model_, specs(types)).next();
+}
+
+onnx::Stage InputShapes::explaining(std::span<const TensorType> types,
+                                    const std::function<onnx::Stage()>& lower) const {
+  try {
+    return lower();
+  } catch (const Error& error) {
+    const std::string advice = dynamic() ? suggest(types) : "";
+    if (advice.empty()) throw;
+    fail("{}\n  {}", error.what(), advice);
+  }
+}
+
 bool InputShapes::is_valid(std::span<const TensorType> types) const {
   try {
-    onnx::lower(model_, specs(types));
+    first_stage(types);
     return true;
   } catch (const Error&) {
     return false;
@@ -173,7 +188,7 @@ std::vector<TensorType> InputShapes::typical() const {
     }
   }
   try {
-    onnx::lower(model_, specs(tried[0]));
+    first_stage(tried[0]);
   } catch (const Error& error) {
     fail("{}\n  That is for {}, and no other shape tried works either: give a valid one with --shape.", error.what(),
          describe(tried[0]));

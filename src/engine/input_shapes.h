@@ -24,8 +24,9 @@ class InputShapes {
   std::vector<TensorType> typical() const;
   // Valid shapes that differ from `typical` as users' will: another batch, another size, the profile's bounds.
   std::vector<std::vector<TensorType>> others(const std::vector<TensorType>& typical) const;
-  // A sentence that names valid shapes near these invalid ones; empty if there are none.
-  std::string suggest(std::span<const TensorType> types) const;
+  // Returns lower(). If that fails, the error also names valid shapes near `types`.
+  onnx::Stage explaining(std::span<const TensorType> types, const std::function<onnx::Stage()>& lower) const;
+  onnx::Stage first_stage(std::span<const TensorType> types) const;
 
  private:
   struct Axis {
@@ -46,6 +47,7 @@ class InputShapes {
   void apply(const std::map<std::string, Shape>& shapes, int64_t Axis::*bound, std::string_view flag);
   // With each extent that may vary chosen anew, within its bounds.
   std::vector<TensorType> varied(std::span<const TensorType> types, const Choose& choose) const;
+  std::string suggest(std::span<const TensorType> types) const;
   bool is_valid(std::span<const TensorType> types) const;
   std::string describe(std::span<const TensorType> types) const;
   static std::string describe(const Input& input);

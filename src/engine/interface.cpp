@@ -16,10 +16,11 @@ Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
   }
   // An extent varies if it differs between the samples.
   for (size_t sample = 0; sample < samples.size(); ++sample) {
-    const Graph graph = onnx::lower(model, shapes.specs(samples[sample]));
+    const onnx::Stage stage = shapes.first_stage(samples[sample]);
+    if (!stage.last()) break;
     for (size_t i = 0; i < interface.outputs.size(); ++i) {
       TensorInfo& info = interface.outputs[i];
-      const TensorType& type = graph.outputs()[i]->type;
+      const TensorType& type = stage.graph.outputs()[i]->type;
       if (sample == 0) info = {info.name, type.dtype, type.shape};
       for (int axis = 0; axis < info.shape.size(); ++axis)
         if (axis >= type.rank() || type.shape[axis] != info.shape[axis]) info.shape[axis] = -1;

@@ -6,7 +6,8 @@
 
 namespace planish {
 
-// From lowering the model at each of the samples. With none, the outputs are as declared.
+// From lowering the model at each of the samples. With none, or where shapes depend on data, the outputs are as
+// declared.
 Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
                          std::span<const std::vector<TensorType>> samples);
 

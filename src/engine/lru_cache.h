@@ -12,10 +12,9 @@ class LruCache {
  public:
   explicit LruCache(size_t capacity) : capacity_(capacity) {}
 
-  // The value of the first key that `matches`, or null.
-  template <class Matches>
-  Value* find(const Matches& matches) {
-    const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const auto& e) { return matches(e.first); });
+  // Null if it is not there.
+  Value* find(const Key& key) {
+    const auto found = std::find_if(entries_.begin(), entries_.end(), [&](const auto& e) { return e.first == key; });
     if (found == entries_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found);
     return &found->second;

@@ -1,4 +1,4 @@
-// A model compiled for inputs of certain shapes.
+// A graph compiled for inputs of certain shapes.
 #pragma once
 
 #include "backend/prepared_step.h"
@@ -11,6 +11,7 @@ namespace planish {
 struct Plan {
   Schedule schedule;
   std::vector<PreparedStep> steps;
+  int64_t workspace_bytes = 0;
 };
 
 LayerInfo describe(const PreparedStep& step);

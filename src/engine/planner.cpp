@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backend/candidates.h"
+#include "backend/runner.h"
 #include "base/log.h"
 #include "engine/scheduler.h"
 #include "passes/optimize.h"
@@ -21,6 +22,9 @@ std::vector<std::string> roles_of(const Schedule& schedule) {
   }
   return roles;
 }
+
+// Under this key an engine remembers what to use at other shapes, where the winner was found wrong.
+std::string exception_key(const std::string& role) { return "elsewhere-" + Digest::of(role).hex(); }
 
 }  // namespace
 
@@ -45,6 +49,7 @@ Schedule Planner::schedule(Graph graph) const {
 
 void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {
   for (size_t i = 0; i < tactics.size(); ++i) plan.steps.emplace_back(plan.schedule.steps[i], tactics[i], weights_);
+  plan.workspace_bytes = workspace_bytes(plan.schedule, plan.steps);
 }
 
 void Planner::compile_and_keep(std::span<const Tactic> tactics) {
@@ -61,21 +66,24 @@ std::string_view Planner::preferred(const std::string& role) const {
 }
 
 std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winners& known) {
-  const auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
+  auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
   Tuning tuning = choose_tactics(target_, weights_, plan->schedule, {dynamic_, measure, known});
   winners_.merge(tuning.winners);
   tactics_timed_ += tuning.timed;
   compile_and_keep(tuning.tactics);
   prepare(*plan, tuning.tactics);
   const std::vector<std::string> roles = roles_of(plan->schedule);
-  for (size_t i = 0; i < roles.size(); ++i) preferred_[roles[i]] = tuning.tactics[i].name;
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const auto exception = known.find(exception_key(roles[i]));
+    if (exception != known.end()) winners_.insert(*exception);
+    preferred_[roles[i]] = exception == known.end() ? tuning.tactics[i].name : exception->second;
+  }
   return plan;
 }
 
-void Planner::anticipate(Graph graph, bool check) {
+void Planner::anticipate(const Schedule& steps, bool check) {
   // Beyond this, checking at a profile's largest shape would take longer than tuning did.
   constexpr int64_t kMostCheckedFlops = int64_t{1} << 36;
-  const Schedule steps = schedule(std::move(graph));
   const std::vector<std::string> roles = roles_of(steps);
   std::vector<Tactic> needed;  // Two a step: the one that would run, and the one that suits any extents.
   for (size_t i = 0; i < roles.size(); ++i) {
@@ -88,12 +96,13 @@ void Planner::anticipate(Graph graph, bool check) {
     const Tactic& tactic = needed[2 * i];
     const Tactic& plainest = needed[2 * i + 1];
     if (tactic.name == plainest.name || flops(steps.steps[i]) > kMostCheckedFlops) continue;
-    if (!check_tactic(target_, weights_, steps.steps[i], tactic, plainest)) preferred_[roles[i]] = plainest.name;
+    if (!check_tactic(target_, weights_, steps.steps[i], tactic, plainest))
+      winners_[exception_key(roles[i])] = preferred_[roles[i]] = plainest.name;
   }
 }
 
 std::shared_ptr<const Plan> Planner::plan(Graph graph) {
-  const auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
+  auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
   const std::vector<std::string> roles = roles_of(plan->schedule);
   const auto ready = [&](const Tactic& tactic) { return tactic.source.empty() || target_.is_compiled(tactic.source); };
   std::vector<Tactic> chosen;

@@ -12,11 +12,12 @@ class Planner {
   // `precision` is one that the target has.
   Planner(Target& target, Precision precision, bool dynamic);
 
-  // Chooses the tactics that all later plans prefer. Call it first.
+  Schedule schedule(Graph graph) const;
+  // Chooses the tactics that later plans prefer for the same nodes.
   std::shared_ptr<const Plan> tune(Graph graph, bool measure, const Winners& known);
-  // Compiles whatever plan() might need for this graph, and for others that differ from it in extents alone.
-  // With `check`, a tactic that is wrong for this graph is not reused for any.
-  void anticipate(Graph graph, bool check);
+  // Compiles whatever plan() might need for this schedule, and for others that differ from it in extents alone.
+  // With `check`, a tactic that is wrong for this schedule is not reused for any.
+  void anticipate(const Schedule& steps, bool check);
   std::shared_ptr<const Plan> plan(Graph graph);
 
   const Winners& winners() const { return winners_; }
@@ -25,7 +26,6 @@ class Planner {
   int64_t weight_bytes() const { return weights_.bytes(); }
 
  private:
-  Schedule schedule(Graph graph) const;
   void prepare(Plan& plan, std::span<const Tactic> tactics);
   void compile_and_keep(std::span<const Tactic> tactics);
   std::string_view preferred(const std::string& role) const;

@@ -1,6 +1,4 @@
 // planish bench: the time of one run with its inputs already on the device, in all and by layer.
-#include "backend/runner.h"
-#include "engine/plan.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/inputs.h"
@@ -33,17 +31,6 @@ std::vector<Given> given_inputs(const onnx::Model& model, const Shapes& shapes, 
     if (!given[position].shape) given[position].shape = shape;
   }
   return given;
-}
-
-// The engine's own report is for the shapes that it was tuned at.
-BuildReport report_at(const Engine& engine, std::span<const TensorType> inputs) {
-  const std::shared_ptr<const Plan> plan = engine.plan(inputs);
-  BuildReport report = engine.report();
-  for (size_t i = 0; i < inputs.size(); ++i) report.input_shapes[i] = inputs[i].shape;
-  report.layers.clear();
-  for (const PreparedStep& step : plan->steps) report.layers.push_back(describe(step));
-  report.arena_bytes = workspace_bytes(plan->schedule, plan->steps);
-  return report;
 }
 
 std::string profile_text(std::span<const Context::LayerTime> layers) {
@@ -89,7 +76,7 @@ int bench(const CommonFlags& common, const BenchFlags& flags) {
   std::vector<TensorType> types;
   for (size_t i = 0; i < given.size(); ++i)
     types.push_back({engine.interface().inputs[i].dtype, given[i].shape.value_or(engine.report().input_shapes[i])});
-  const BuildReport report = report_at(engine, types);
+  const BuildReport report = engine.report_at(types);
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < given.size(); ++i)
     inputs.push_back(given[i].values ? *given[i].values : generate_input(types[i]));

@@ -1,0 +1,45 @@
+// Runs a model of several segments, carrying tensors from each to the next.
+#pragma once
+
+#include <deque>
+
+#include "engine/context.h"
+#include "engine/executor.h"
+#include "engine/segments.h"
+
+namespace planish {
+
+class SegmentWalk {
+ public:
+  SegmentWalk(Segments& segments, Executor& executor) : segments_(segments), executor_(executor) {}
+
+  // `addresses` are those of the inputs on the target. It waits for the queue once for each segment that asks about
+  // its results. With `times`, it also adds the time of each layer there.
+  void run(std::shared_ptr<const Segment> segment, Tensors inputs, std::span<std::byte* const> addresses,
+           std::vector<Context::LayerTime>* times = nullptr);
+  std::vector<Tensor> outputs();
+
+ private:
+  // A tensor is copied to the other side only when it is needed there.
+  struct Slot {
+    TensorType type;
+    std::optional<Tensor> host;
+    std::byte* address = nullptr;
+    Memory memory;
+  };
+
+  void run_plan(const Segment& segment, std::vector<Context::LayerTime>* times);
+  void interpret(const Segment& segment, std::vector<Context::LayerTime>* times);
+  std::vector<Tensor> on_host(const std::vector<int>& slots);
+  GrowingBuffer& next_buffer();
+
+  Segments& segments_;
+  Executor& executor_;
+  std::vector<Slot> slots_;
+  std::vector<int> output_slots_;
+  // Handed out in order, so that a run which takes the same path gets the same addresses, and patches nothing.
+  std::deque<GrowingBuffer> buffers_;
+  size_t buffers_used_ = 0;
+};
+
+}  // namespace planish
