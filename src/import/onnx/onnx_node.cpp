@@ -1,6 +1,7 @@
 #include "import/onnx/onnx_node.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "import/onnx/limits.h"
 #include "import/onnx/stage_builder.h"
@@ -12,6 +13,11 @@ int64_t table_size(int64_t count) {
   if (count < 0 || count > kMaxTableElements)
     fail("it needs a table of {} elements in memory, and the limit is {}", count, kMaxTableElements);
   return count;
+}
+
+int64_t unrolled(int64_t steps) {
+  if (steps > kMaxTrips) fail("it takes more than {} trips or steps, which is the limit", kMaxTrips);
+  return steps;
 }
 
 int64_t OnnxNode::opset() const {
@@ -130,8 +136,21 @@ Wire OnnxNode::table(const TensorType& type, const std::function<double(int64_t)
 
 Wire OnnxNode::number(double value, DType dtype) { return table(Tensor::from_doubles({dtype, {}}, {&value, 1})); }
 
+Wire OnnxNode::index(int64_t value) { return table(Tensor::from_integers({DType::kInt64, {}}, {&value, 1})); }
+
+Wire OnnxNode::varying_index(int64_t value) {
+  return literal(Constant(Tensor::from_integers({DType::kInt64, {}}, {&value, 1}), false));
+}
+
 Wire OnnxNode::iota(int64_t count, DType dtype) {
-  return table({dtype, {count}}, [](int64_t index) { return static_cast<double>(index); });
+  const TensorType type{dtype, {count}};
+  const auto compute = [type] {
+    const Tensor indices({DType::kInt64, type.shape});
+    const std::span<int64_t> elements = indices.as<int64_t>();
+    std::iota(elements.begin(), elements.end(), 0);
+    return indices.cast(type.dtype);
+  };
+  return literal(Constant(type, Digest::of("iota").with(to_string(type)), compute, builder_.fixed()));
 }
 
 void OnnxNode::set(int index, Wire result) {
@@ -158,6 +177,8 @@ Wire OnnxNode::wire(Var var) { return {builder_.graph(), builder_.value_of(var)}
 Var OnnxNode::hold(Wire wire) {
   return builder_.add_variable({.kind = Variable::Kind::kTensor, .value = wire.value()});
 }
+
+Var OnnxNode::pending() { return builder_.add_variable(); }
 
 std::vector<Var> OnnxNode::expand(const Graph& graph, std::span<const Var> inputs) {
   return builder_.instantiate(graph, inputs, task_);

@@ -51,6 +51,9 @@ class OnnxNode {
   Wire table(Tensor tensor);
   Wire table(const TensorType& type, const std::function<double(int64_t index)>& element);
   Wire number(double value, DType dtype);
+  Wire index(int64_t value);  // An int64 scalar.
+  // The same, but never fixed: as an immediate, the number of a step would give each step kernels of its own.
+  Wire varying_index(int64_t value);
   Wire iota(int64_t count, DType dtype = DType::kInt64);
 
   int output_count() const { return static_cast<int>(task_.outputs.size()); }
@@ -65,6 +68,7 @@ class OnnxNode {
   const Variable& variable(Var var) const;
   Wire wire(Var var);
   Var hold(Wire wire);
+  Var pending();
   void set(int index, Variable variable);
   std::vector<Var> expand(const Graph& graph, std::span<const Var> inputs);  // Returns its outputs, still pending.
   // Leaves outputs to a later task, for the same node. A rule that defers must see to all of its outputs.
@@ -82,5 +86,7 @@ class OnnxNode {
 
 // A count of elements that lowering itself will compute. Fails past the limit.
 int64_t table_size(int64_t count);
+// A count of steps that each add nodes of their own. Fails past the limit.
+int64_t unrolled(int64_t steps);
 
 }  // namespace planish::onnx

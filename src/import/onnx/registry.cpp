@@ -18,14 +18,27 @@ struct Family {
 constexpr Family kFamilies[] = {
     {"Arithmetic and logic", math_operators},
     {"Activations", activation_operators},
-    {"Convolution and pooling", convolution_operators},
+    {"Convolution", convolution_operators},
+    {"Pooling", pooling_operators},
     {"Matrices", matrix_operators},
     {"Normalisation", normalization_operators},
+    {"Attention", attention_operators},
+    {"Fused transformer layers", transformer_operators},
+    {"Recurrent", recurrent_operators},
     {"Reductions", reduction_operators},
     {"Constants and shapes", generator_operators},
     {"Layout", layout_operators},
     {"Indexing", index_operators},
+    {"Sorting and selection", selection_operators},
     {"Resizing", resize_operators},
+    {"Sampling", sampling_operators},
+    {"Detection", detection_operators},
+    {"Quantisation", quantization_operators},
+    {"Signals", signal_operators},
+    {"Losses", loss_operators},
+    {"Text", text_operators},
+    {"Control flow", control_flow_operators},
+    {"Sequences and optionals", sequence_operators},
 };
 
 std::string full_name(const Node& node) {

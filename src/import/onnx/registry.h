@@ -14,15 +14,28 @@ struct Operator {
 using Operators = std::vector<Operator>;
 
 Operators activation_operators();
+Operators attention_operators();
+Operators control_flow_operators();
 Operators convolution_operators();
+Operators detection_operators();
 Operators generator_operators();
 Operators index_operators();
 Operators layout_operators();
+Operators loss_operators();
 Operators math_operators();
 Operators matrix_operators();
 Operators normalization_operators();
+Operators pooling_operators();
+Operators quantization_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
 Operators resize_operators();
+Operators sampling_operators();
+Operators selection_operators();
+Operators sequence_operators();
+Operators signal_operators();
+Operators text_operators();
+Operators transformer_operators();
 
 // Fails if there is none.
 Rule rule_for(const Node& node);

@@ -1,23 +1,11 @@
-// Convolution and pooling.
+// Convolutions.
 #include "base/math.h"
 #include "import/onnx/ops/windows.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/conv.h"
-#include "ir/ops/pool.h"
 
 namespace planish::onnx {
 namespace {
-
-enum AutoPad { kNotSet, kValid, kSameUpper, kSameLower };
-
-int auto_pad(const OnnxNode& n) { return n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}); }
-
-int64_t reach(const Window& window, int axis) { return (window.kernel[axis] - 1) * window.dilations[axis] + 1; }
-
-Window with_unit_row(const Window& window) {
-  return {joined({1}, window.kernel),      joined({1}, window.strides),    joined({1}, window.dilations),
-          joined({0}, window.pads_before), joined({0}, window.pads_after), window.ceil_mode};
-}
 
 Shape kernel_of(Wire x, Wire weights) {
   if (x.rank() < 3 || weights.rank() != x.rank())
@@ -107,110 +95,19 @@ void conv_transpose(OnnxNode& n) {
   n.set(y);
 }
 
-Wire pool(Wire x, Pool op) {
-  if (op.window.rank() != 1) return add(op, {x});
-  op.window = with_unit_row(op.window);
-  return add(op, {x.unsqueeze(2)}).pick(2, 0);
-}
-
-Window pool_window(OnnxNode& n) { return window_over(n, n.input(0).shape(), n.ints("kernel_shape")); }
-
-// The taps of each window of x [N,C,...], on a new last axis; padding reads as `border`.
-Wire window_taps(Wire x, const Window& window, double border) {
-  const Shape output = window.output_shape(x.shape(), x.extent(1));
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t span = (output[axis + 2] - 1) * window.strides[axis] + reach(window, axis);
-    const int64_t before = window.pads_before[axis];
-    x = x.pad(axis + 2, before, span - before - x.extent(axis + 2), x.filled({}, border));
-  }
-  Layout layout{joined(output, window.kernel), dense_strides(x.shape())};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    layout.strides.push_back(layout.strides[axis + 2] * window.dilations[axis]);
-    layout.strides[axis + 2] *= window.strides[axis];
-  }
-  return x.view(layout).reshape(joined(output, {window.taps()}));
-}
-
-// The position in x of the first tap that holds each window's maximum.
-Wire winner_positions(OnnxNode& n, Wire x, Wire maxima, const Window& window) {
-  constexpr auto kNowhere = static_cast<double>(kMaxElements);
-  const Wire positions = window_taps(n.iota(x.count()).reshape(x.shape()), window, kNowhere);
-  const Wire wins = call(Fn::kEqual, window_taps(x, window, 0), maxima.unsqueeze(-1));
-  const Wire first =
-      select(wins, positions, positions.filled({}, kNowhere)).reduce(Reduce::Kind::kMin, {-1}).pick(-1, 0);
-  if (!n.flag("storage_order")) return first;
-  Layout column_major = Layout::dense(x.shape());
-  for (int axis = 2; axis < x.rank(); ++axis) column_major.strides[axis] = element_count(x.extents(2, axis));
-  return n.iota(x.count()).view(column_major).flatten().gather(0, first);
-}
-
-void max_pool(OnnxNode& n) {
-  const Window window = pool_window(n);
-  const Wire maxima = pool(n.input(0), {Pool::Kind::kMax, window});
-  n.set(maxima);
-  if (n.wants(1)) n.set(1, winner_positions(n, n.input(0), maxima, window));
-}
-
-void average_pool(OnnxNode& n) {
-  n.set(pool(n.input(0), {Pool::Kind::kMean, pool_window(n), n.flag("count_include_pad")}));
-}
-
-Wire raised(Wire x, double exponent) {
-  return map({x}, [&](Terms t) { return call(Fn::kPow, call(Fn::kAbs, t[0]), t[0].constant(exponent)); });
-}
-
-void lp_pool(OnnxNode& n) {
-  const double p = n.real("p", 2);
-  const Wire powers = window_taps(raised(n.input(0).widened(), p), pool_window(n), 0);
-  n.set(raised(powers.sum(-1), 1 / p).cast(n.input(0).dtype()));
-}
-
-template <Reduce::Kind kKind>
-void global_pool(OnnxNode& n) {
-  n.set(n.input(0).reduce(kKind, axis_range(2, n.input(0).rank())));
-}
-
-void global_lp_pool(OnnxNode& n) {
-  const Wire x = n.input(0);
-  const double p = n.real("p", 2);
-  n.set(raised(raised(x.widened(), p).reduce(Reduce::Kind::kSum, axis_range(2, x.rank())), 1 / p).cast(x.dtype()));
+// A depthwise convolution over the input and what came before it.
+void causal_conv_with_state(OnnxNode& n) {
+  const Wire x = n.input(0).of_rank(3, "the input");
+  const int64_t history = n.input(1).extent(2) - 1;
+  const Shape state = {x.extent(0), x.extent(1), history};
+  const Wire whole = concat({n.has_input(3) ? n.input(3).of_shape(state, "the state") : x.filled(state, 0), x}, 2);
+  const Wire y =
+      convolve(whole, n.input(1), n.optional_input(2), declared_window(n, kernel_of(x, n.input(1))), x.extent(1));
+  n.set(n.choice("activation", {"none", "silu", "swish"}) == 0 ? y : y.call(Fn::kSilu));
+  n.set(1, whole.slice(2, x.extent(2), history));
 }
 
 }  // namespace
-
-Window declared_window(const OnnxNode& n, const Shape& kernel) {
-  const auto rank = static_cast<int>(kernel.size());
-  const auto listed = [&](std::string_view name, int count, int64_t fallback) {
-    const Shape values = n.ints(name, Shape());
-    if (!values.empty() && values.size() != count)
-      fail("the {} {} do not suit a kernel of {}", name, to_string(values), to_string(kernel));
-    return values.empty() ? Shape(count, fallback) : values;
-  };
-  const Shape pads = auto_pad(n) == kNotSet ? listed("pads", 2 * rank, 0) : Shape(2 * kernel.size(), 0);
-  Window window{kernel,
-                listed("strides", rank, 1),
-                listed("dilations", rank, 1),
-                {pads.begin(), pads.begin() + rank},
-                {pads.begin() + rank, pads.end()},
-                n.flag("ceil_mode")};
-  window.output_shape(Shape(rank + 2, INT64_MAX / 4), 1);  // Checks the ranges.
-  return window;
-}
-
-Window window_over(const OnnxNode& n, const Shape& input, const Shape& kernel) {
-  if (kernel.empty() || input.size() != kernel.size() + 2)
-    fail("the kernel {} needs an input with {} axes, not {}", to_string(kernel), kernel.size() + 2, to_string(input));
-  Window window = declared_window(n, kernel);
-  const int mode = auto_pad(n);
-  for (int axis = 0; mode >= kSameUpper && axis < window.rank(); ++axis) {
-    const int64_t stride = window.strides[axis];
-    const int64_t extent = input[axis + 2];
-    const int64_t total = std::max<int64_t>(round_up(extent, stride) - stride + reach(window, axis) - extent, 0);
-    window.pads_before[axis] = mode == kSameUpper ? total / 2 : total - total / 2;
-    window.pads_after[axis] = total - window.pads_before[axis];
-  }
-  return window;
-}
 
 Wire convolve(Wire x, Wire weights, std::optional<Wire> bias, const Window& window, int64_t groups) {
   if (window.rank() == 1)
@@ -225,13 +122,8 @@ Wire convolve(const OnnxNode& n, Wire x, Wire weights, std::optional<Wire> bias)
 Operators convolution_operators() {
   return {
       {"Conv", {conv}},
+      {"CausalConvWithState", {causal_conv_with_state}},
       {"ConvTranspose", {conv_transpose}},
-      {"MaxPool", {max_pool}},
-      {"AveragePool", {average_pool}},
-      {"LpPool", {lp_pool}},
-      {"GlobalAveragePool", {global_pool<Reduce::Kind::kMean>}},
-      {"GlobalMaxPool", {global_pool<Reduce::Kind::kMax>}},
-      {"GlobalLpPool", {global_lp_pool}},
   };
 }
 

@@ -82,7 +82,7 @@ Wire diagonal_numbers(OnnxNode& n, Wire x) { return n.iota(x.extent(-1)) - n.iot
 
 void eye_like(OnnxNode& n) {
   const Wire x = n.input(0).of_rank(2, "the input");
-  const Wire diagonal = n.number(static_cast<double>(n.integer("k", 0)), DType::kInt64);
+  const Wire diagonal = n.index(n.integer("k", 0));
   n.set(call(Fn::kEqual, diagonal_numbers(n, x), diagonal).cast(n.dtype("dtype", x.dtype())));
 }
 
@@ -99,7 +99,7 @@ void one_hot(OnnxNode& n) {
   const Wire indices = n.input(0).cast(DType::kInt64).unsqueeze(n.integer("axis", -1));
   const Wire classes = n.iota(depth).along(indices.axis(n.integer("axis", -1)), indices.rank());
   const Wire values = n.input(2).flatten().of_shape({2}, "the values");
-  const Wire from_end = classes - n.number(static_cast<double>(depth), DType::kInt64);
+  const Wire from_end = classes - n.index(depth);
   const Wire hot = call(Fn::kOr, call(Fn::kEqual, indices, classes), call(Fn::kEqual, indices, from_end));
   n.set(select(hot, values.pick(0, 1), values.pick(0, 0)));
 }

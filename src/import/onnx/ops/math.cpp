@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparisons, logic and casts.
 #include "import/onnx/onnx_node.h"
 #include "import/onnx/registry.h"
+#include "ir/ops/bit_cast.h"
 
 namespace planish::onnx {
 namespace {
@@ -94,6 +95,11 @@ void where(OnnxNode& n) { n.set(select(n.input(0), n.input(1), n.input(2))); }
 void cast_to(OnnxNode& n) { n.set(n.input(0).cast(n.dtype("to"))); }
 void cast_like(OnnxNode& n) { n.set(n.input(0).cast(n.input(1).dtype())); }
 
+void bit_cast(OnnxNode& n) {
+  const DType to = n.dtype("to");
+  n.set(add(BitCast{to == DType::kBool ? DType::kUint8 : to}, {n.input(0)}).cast(to));
+}
+
 }  // namespace
 
 Operators math_operators() {
@@ -152,6 +158,7 @@ Operators math_operators() {
       {"Clip", {clip}},
       {"Where", {where}},
       {"Cast", {cast_to}},
+      {"BitCast", {bit_cast}},
       {"CastLike", {cast_like}},
   };
 }

@@ -1,6 +1,7 @@
 // Reductions.
 #include "import/onnx/onnx_node.h"
 #include "import/onnx/registry.h"
+#include "ir/ops/cumulate.h"
 
 namespace planish::onnx {
 namespace {
@@ -78,6 +79,16 @@ void hardmax(OnnxNode& n) {
   n.set(call(Fn::kEqual, winner, n.iota(x.extent(axis)).along(axis, x.rank())).cast(x.dtype()).reshape(input.shape()));
 }
 
+template <bool kProduct>
+void cumulate(OnnxNode& n) {
+  Wire x = n.input(0);
+  const int axis = x.axis(n.known_int(1));
+  if (n.flag("reverse")) x = x.flip(axis);
+  if (n.flag("exclusive")) x = x.pad(axis, 1, -1, x.filled({}, kProduct ? 1 : 0));
+  x = add(Cumulate{axis, kProduct}, {x});
+  n.set(n.flag("reverse") ? x.flip(axis) : x);
+}
+
 }  // namespace
 
 Operators reduction_operators() {
@@ -94,6 +105,8 @@ Operators reduction_operators() {
       {"ReduceLogSumExp", kReduction<log_sum_exp>},
       {"ArgMax", {arg_extreme<Kind::kMax>}},
       {"ArgMin", {arg_extreme<Kind::kMin>}},
+      {"CumSum", {cumulate<false>, inputs_at(1)}},
+      {"CumProd", {cumulate<true>, inputs_at(1)}},
       {"Hardmax", {hardmax}},
   };
 }

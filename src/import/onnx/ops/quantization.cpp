@@ -1,0 +1,113 @@
+// Quantised ops, computed in floating point between the roundings that they prescribe.
+#include "import/onnx/ops/windows.h"
+#include "import/onnx/registry.h"
+
+namespace planish::onnx {
+namespace {
+
+Wire as_float(Wire x) { return x.cast(DType::kFloat32); }
+
+// A scale or zero point, for the whole of x or for each index along `axis`, shaped to broadcast against x.
+Wire spread(Wire parameter, Wire x, int64_t axis) {
+  if (parameter.count() == 1) return parameter.scalar();
+  if (parameter.rank() > 1) return parameter;
+  return parameter.of_shape({x.extent(axis)}, "a scale or zero point").along(x.axis(axis), x.rank());
+}
+
+// Input `index` of QuantizeLinear or DequantizeLinear, which may also have a value for each block.
+Wire linear_parameter(OnnxNode& n, int index) {
+  const Wire x = n.input(0);
+  const int64_t axis = n.integer("axis", 1);
+  const int64_t block = n.integer("block_size", 0);
+  if (block <= 0) return spread(n.input(index), x, axis);
+  return n.input(index).repeat(axis, std::min(block, x.extent(axis))).slice(axis, 0, x.extent(axis));
+}
+
+// round(steps) + zero, saturated to the type of `zero`.
+Wire quantized(Wire steps, Wire zero) {
+  const DType dtype = zero.dtype();
+  if (is_float(dtype) || size_of(dtype) > 2) fail("cannot quantise to {}", name_of(dtype));
+  const double levels = std::exp2(8 * size_of(dtype));
+  const double lowest = is_signed_integer(dtype) ? -levels / 2 : 0;
+  return map({as_float(steps), as_float(zero)}, [&](Terms t) {
+    return cast(minimum(maximum(call(Fn::kRound, t[0]) + t[1], lowest), lowest + levels - 1), dtype);
+  });
+}
+
+void quantize_linear(OnnxNode& n) {
+  const Wire x = as_float(n.input(0));
+  const Wire zero =
+      n.has_input(2) ? linear_parameter(n, 2) : x.filled({}, 0).cast(n.dtype("output_dtype", DType::kUint8));
+  n.set(quantized(x / as_float(linear_parameter(n, 1)), zero));
+}
+
+void dequantize_linear(OnnxNode& n) {
+  Wire x = as_float(n.input(0));
+  if (n.has_input(2)) x = x - as_float(linear_parameter(n, 2));
+  n.set((x * as_float(linear_parameter(n, 1))).cast(n.dtype("output_dtype", n.input(1).dtype())));
+}
+
+void dynamic_quantize_linear(OnnxNode& n) {
+  const Wire x = as_float(n.input(0));
+  const Wire none = x.filled({}, 0);
+  const Wire low = call(Fn::kMin, x.flatten().reduce(Reduce::Kind::kMin, {0}).scalar(), none);
+  const Wire high = call(Fn::kMax, x.flatten().reduce(Reduce::Kind::kMax, {0}).scalar(), none);
+  const Wire scale =
+      map({low, high}, [](Terms t) { return select(t[0] < t[1], (t[1] - t[0]) / 255, t[0].constant(1)); });
+  const Wire zero = quantized((none - low) / scale, none.cast(DType::kUint8));
+  n.set(0, quantized(x / scale, zero));
+  n.set(1, scale);
+  n.set(2, zero);
+}
+
+// Input `index` less its zero point, if it has one.
+Wire centred(OnnxNode& n, int index, int zero_index, int64_t axis, DType dtype) {
+  const Wire x = n.input(index).cast(dtype);
+  return n.has_input(zero_index) ? x - spread(n.input(zero_index), x, axis).cast(dtype) : x;
+}
+
+// float64 holds any int32 sum exactly.
+void conv_integer(OnnxNode& n) {
+  const Wire y = convolve(n, centred(n, 0, 2, 1, DType::kFloat64), centred(n, 1, 3, 0, DType::kFloat64), std::nullopt);
+  n.set(y.cast(DType::kInt32));
+}
+
+void mat_mul_integer(OnnxNode& n) {
+  n.set(matmul(centred(n, 0, 2, -2, DType::kInt32), centred(n, 1, 3, -1, DType::kInt32)));
+}
+
+// The scales go into the weights, so that the sums are in steps of the output, and small enough for float16.
+void qlinear_conv(OnnxNode& n) {
+  const Wire w = centred(n, 3, 5, 0, DType::kFloat32);
+  const Wire ratio = as_float(n.input(1).scalar()) * as_float(n.input(4)) / as_float(n.input(6).scalar());
+  std::optional<Wire> bias = n.optional_input(8);
+  if (bias) bias = as_float(*bias) * ratio;
+  const Wire y = convolve(n, centred(n, 0, 2, 1, DType::kFloat32), w * spread(ratio, w, 0), bias);
+  n.set(quantized(y, n.input(7).scalar()));
+}
+
+void qlinear_mat_mul(OnnxNode& n) {
+  const Wire a = centred(n, 0, 2, -2, DType::kFloat32);
+  const Wire b = centred(n, 3, 5, -1, DType::kFloat32);
+  const Wire rows = as_float(spread(n.input(1), a, -2)) / as_float(spread(n.input(6), a, -2));
+  const Wire y = matmul(a * rows, b * as_float(spread(n.input(4), b, -1)));
+  n.set(quantized(y, spread(n.input(7), y, -2)));
+}
+
+}  // namespace
+
+Operators quantization_operators() {
+  return {
+      {"QuantizeLinear", {quantize_linear}},
+      {"DequantizeLinear", {dequantize_linear}},
+      {"com.microsoft.QuantizeLinear", {quantize_linear}},
+      {"com.microsoft.DequantizeLinear", {dequantize_linear}},
+      {"DynamicQuantizeLinear", {dynamic_quantize_linear}},
+      {"ConvInteger", {conv_integer}},
+      {"MatMulInteger", {mat_mul_integer}},
+      {"QLinearConv", {qlinear_conv}, "Summed in floating point, so a result at a tie may differ by one step."},
+      {"QLinearMatMul", {qlinear_mat_mul}, "As QLinearConv."},
+  };
+}
+
+}  // namespace planish::onnx
