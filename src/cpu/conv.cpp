@@ -42,12 +42,14 @@ double winograd_cycles(const Step& step, const Geometry& g, const GemmKernels& g
   const int64_t side = g.x.source(kTileOutputs - 1, 2) - g.x.source(0, 0) + 1;
   const int64_t tiles = g.images * ceil_div(g.y.output, kTileOutputs) * ceil_div(g.x.output, kTileOutputs);
   const int64_t filter_vectors = (panels.back().before + panels.back().width) / gemm.lanes;
-  // Measured on Zen 3, for each vector: 7 cycles to transform a point of input or output, 3 for one of the filters.
+  // Measured on Zen 3, for each vector: 7 cycles to transform a point of input or output, and 3 for one of the filters,
+  // or more as a wider panel of them spills from L2.
   const int64_t transforms = 7 * tiles * side * side * (ceil_div(g.channels, gemm.lanes) + filter_vectors);
+  const double spill = 0.8 + 0.1 * static_cast<double>(panels[0].width) / static_cast<double>(gemm.lanes);
   const int64_t filters = 3 * kFilterPoints * kFilterPoints * g.channels * filter_vectors;
   const int64_t passes = keeps_transformed_filters(step) ? 1 : ceil_div(tiles, kWinogradTiles);
   return static_cast<double>(tiles * side * side * g.channels) * row_cycles(gemm, panels) +
-         static_cast<double>(transforms + passes * filters);
+         static_cast<double>(transforms) + spill * static_cast<double>(passes * filters);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ class WinogradConv final : public TaskKernel {
     reserve(epilogues_[0].scratch_bytes());
     held_at_ = reserve(sizeof(int64_t));
     input_at_ = reserve(points * input_step_ * kFloatBytes);
-    sums_at_ = reserve(points * sums_step_ * kFloatBytes);
+    sums_at_ = reserve(scheme_.sums * scheme_.sums * sums_step_ * kFloatBytes);
     filters_at_ = reserve(keeps_ ? 0 : kFilterPoints * filter_step_ * kFloatBytes);
 
     const int64_t blocks = ceil_div(tiles_, block_tiles_);
@@ -118,7 +118,7 @@ class WinogradConv final : public TaskKernel {
     int64_t unfinished = 0;
     for (size_t i = first; i < end; ++i) {
       const Panel& panel = panels_[i];
-      // Each panel fetches its own outputs, and its share of the next block's input.
+      // Each panel fetches its own outputs, its share of the next block's input, and the next panel's taps.
       Lookahead lookahead;
       for_each_strip(tiles, [&](const Strip& strip) {
         for_each_row(strip, panel.channel, panel.columns, [&](const Epilogue::Region& region) {
@@ -131,6 +131,8 @@ class WinogradConv final : public TaskKernel {
       for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
         look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
       });
+      if (!keeps_ && i + 1 < panels_.size())
+        lookahead.add(filters_of(panels_[i + 1]), 0, 1, kTaps * geometry_.channels * panels_[i + 1].width);
       multiply(panel, tiles.size(), lookahead, scratch);
       unfinished += panel.columns;
       const bool finishes = i + 1 == end || panels_[i + 1].output != panel.output;
@@ -140,27 +142,47 @@ class WinogradConv final : public TaskKernel {
 
   void transform_input(const float* input, const Range& tiles, float* target) const {
     const Geometry& g = geometry_;
+    const int64_t side = scheme_.points;
     TileInput tile = {.channels = g.channels, .point_step = input_step_, .run_step = run_step_};
-    for (int64_t t = tiles.begin; t < tiles.end; ++t) {
-      const float* image = input + t / across_ / down_ * g.image_step;
-      const int64_t top = g.y.source(t / across_ % down_ * kTileOutputs, 0);
-      const int64_t left = g.x.source(t % across_ * kTileOutputs, 0);
-      const float** pixel = tile.pixels.data();
-      for (int64_t y = top; y < top + scheme_.points; ++y) {
-        const uint64_t width = y >= 0 && y < g.y.input ? g.x.input : 0;
-        for (int64_t x = left; x < left + scheme_.points; ++x)
-          *pixel++ = static_cast<uint64_t>(x) < width ? image + y * g.y.step + x * g.x.step : zeros_.data();
+    const int64_t* row_offset = row_offsets_.data();
+    for_each_strip(tiles, [&](const Strip& strip) {
+      const float* image = input + strip.image * g.image_step;
+      const int64_t top = g.y.source(strip.y.begin, 0);
+      bool after_inner = false;
+      for (int64_t column = strip.x.begin; column < strip.x.end; column += kTileOutputs) {
+        const int64_t left = g.x.source(column, 0);
+        const bool inner = top >= 0 && top + side <= g.y.input && left >= 0 && left + side <= g.x.input;
+        if (std::exchange(after_inner, inner) && inner) {
+          tile.shift += kTileOutputs * g.x.stride * g.x.step;
+        } else {
+          tile.shift = 0;
+          list_pixels(image, top, left, tile.pixels.data());
+        }
+        tile.target = target + *row_offset++;
+        scheme_.transform_input(tile);
       }
-      tile.target = target + row_offsets_[t - tiles.begin];
-      scheme_.transform_input(tile);
+    });
+  }
+
+  void list_pixels(const float* image, int64_t top, int64_t left, const float** pixels) const {
+    const Geometry& g = geometry_;
+    for (int64_t y = top; y < top + scheme_.points; ++y) {
+      const int64_t width = y >= 0 && y < g.y.input ? g.x.input : 0;
+      for (int64_t x = left; x < left + scheme_.points; ++x)
+        *pixels++ = x >= 0 && x < width ? image + y * g.y.step + x * g.x.step : zeros_.data();
     }
+  }
+
+  const float* filters_of(const Panel& panel) const {
+    return floats(filters_.get()) +
+           panel.before * geometry_.channels * (keeps_ ? kFilterPoints * kFilterPoints : kTaps);
   }
 
   void multiply(const Panel& panel, int64_t tiles, Lookahead& lookahead, std::byte* scratch) const {
     const int64_t count = geometry_.channels * panel.width;  // Of the filters of one tap, or of one point.
-    const int64_t stored = keeps_ ? kFilterPoints * kFilterPoints : kTaps;
-    const float* filters = floats(filters_.get()) + panel.before * geometry_.channels * stored;
+    const float* filters = filters_of(panel);
     const int points = scheme_.points;
+    const int sums = scheme_.sums;
     Product product = {.row_offsets = row_offsets_.data(),
                        .depth_offsets = depth_offsets_.data(),
                        .rows = tiles,
@@ -178,11 +200,10 @@ class WinogradConv final : public TaskKernel {
         product.a = floats(scratch + input_at_) + point * input_step_;
         product.b = keeps_ ? filters + (filter_row * kFilterPoints + filter_column) * count
                            : fresh + filter_column * filter_step_;
-        // The last products fetch the taps of the next panel.
-        const int64_t left = points * points - point;
-        product.next =
-            !keeps_ && left <= kTaps && &panel != &panels_.back() ? filters + (2 * kTaps - left) * count : nullptr;
-        product.sink = {floats(scratch + sums_at_) + point * sums_step_, panel.width};
+        const bool first = y < sums && x < sums;
+        float* sum =
+            floats(scratch + sums_at_) + ((y < sums ? y : y - sums) * sums + (x < sums ? x : x - sums)) * sums_step_;
+        product.sink = {sum, panel.width, first ? nullptr : sum, panel.width};
         gemm_.multiply(product);
       }
     }

@@ -65,8 +65,8 @@ void fold_each_column(const float* x, int64_t pitch, int64_t rows, int64_t colum
   }
 }
 
-void softmax(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns,
-             bool logarithm) {
+void softmax_of_rows(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns,
+                     bool logarithm) {
   constexpr int64_t kRun = 64 * kLanes;  // Added up in float; the runs are added up in double.
   for (int64_t row = 0; row < rows; ++row, x += x_pitch, y += y_pitch) {
     Vec largest = splat(-INFINITY);
@@ -93,11 +93,30 @@ void softmax(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t
   }
 }
 
+void softmax_of_columns(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns,
+                        bool logarithm) {
+  for (int64_t left = columns; left > 0; left -= kLanes, x += kLanes, y += kLanes) {
+    Vec largest = splat(-INFINITY);
+    for (int64_t row = 0; row < rows; ++row) largest = larger(load(x + row * x_pitch, left), largest);
+    Vec sum = splat(0);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Vec shifted = load(x + row * x_pitch, left) - largest;
+      const Vec power = exp(shifted);
+      sum = sum + power;
+      store(logarithm ? shifted : power, y + row * y_pitch, left);
+    }
+    const Vec factor = logarithm ? splat(1) : splat(1) / sum;
+    const Vec addend = logarithm ? hn::Neg(log(sum)) : splat(0);
+    for (int64_t row = 0; row < rows; ++row)
+      store(hn::MulAdd(load(y + row * y_pitch, left), factor, addend), y + row * y_pitch, left);
+  }
+}
+
 template <Kind kKind>
 constexpr Folds kFolds = {fold_each_row<kKind>, fold_each_column<kKind>};
 
-constexpr FoldKernels kKernels = {kFolds<Kind::kSum>, kFolds<Kind::kProduct>, kFolds<Kind::kMaximum>,
-                                  kFolds<Kind::kMinimum>, softmax};
+constexpr FoldKernels kKernels = {kFolds<Kind::kSum>,     kFolds<Kind::kProduct>, kFolds<Kind::kMaximum>,
+                                  kFolds<Kind::kMinimum>, softmax_of_rows,        softmax_of_columns};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -7,6 +7,10 @@ namespace planish::cpu {
 
 using Fold = void (*)(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* results);
 
+// `y` may be `x`.
+using Normalise = void (*)(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns,
+                           bool logarithm);
+
 struct Folds {
   Fold each_row;     // Gives `rows` results.
   Fold each_column;  // Gives `columns` results.
@@ -17,8 +21,8 @@ struct FoldKernels {
   Folds product;
   Folds maximum;  // A NaN wins, here and below.
   Folds minimum;
-  // Of each row. `y` may be `x`.
-  void (*softmax)(const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t rows, int64_t columns, bool log);
+  Normalise softmax_of_rows;
+  Normalise softmax_of_columns;  // For short ones: it adds up in float.
 };
 
 const FoldKernels& fold_kernels(Isa isa);

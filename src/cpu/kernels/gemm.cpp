@@ -22,12 +22,10 @@ constexpr int kMaxVectors = kManyRegisters ? 4 : 3;
 constexpr std::array<int, 5> kTileRows = kManyRegisters ? std::array{0, 8, 8, 8, 6} : std::array{0, 8, 6, 4, 0};
 
 // Half of the smallest L1; but with under 128 rows, saving and restoring the sums costs more than reading B from L2.
-constexpr int slab_depth(int vectors) { return std::max<int>(128, round_up(4096 / (vectors * kLanes), 64)); }
-constexpr std::array<int, 5> kSlabDepth = {0, slab_depth(1), slab_depth(2), slab_depth(3), slab_depth(4)};
+constexpr int64_t slab_depth_for(int64_t width) { return std::max<int64_t>(128, round_up(4096 / width, kBurstDepth)); }
 constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
 
-constexpr int64_t kBurstDepth = 64;  // Between bursts of prefetches.
-constexpr int kMaxBurstLines = 16;   // More would wait for each other.
+constexpr int kMaxBurstLines = kLanes > 8 ? 32 : 16;  // More would wait for each other.
 constexpr int kLineBytes = 64;
 
 struct Slab {
@@ -57,7 +55,6 @@ HWY_INLINE void accumulate(Vec (&sums)[kRows][kVectors], const float* const (&a)
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
   for (; row < end; row += kRows) {
-    if (slab.lookahead != nullptr) slab.lookahead->step();
     Vec sums[kRows][kVectors];
     const float* a[kRows];
     const float* start = slab.start + row * slab.start_pitch;
@@ -68,6 +65,7 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
     }
     const float* b = slab.b;
     for (int64_t first = 0; first < slab.depth; first += kBurstDepth) {
+      if (slab.lookahead != nullptr) slab.lookahead->step();
       uintptr_t ahead = slab.ahead;
       for (slab.ahead += slab.ahead_step; ahead != slab.ahead; ahead += kLineBytes)
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
@@ -107,7 +105,7 @@ void multiply_panel(const Product& product) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int64_t kRows = kTileRows[kVectors];
   constexpr int64_t kMaxRows = kPartialFloats / kWidth / kRows * kRows;
-  constexpr int64_t kMaxDepth = kSlabDepth[kVectors];
+  constexpr int64_t kMaxDepth = slab_depth_for(kWidth);
   HWY_ALIGN float partial[kMaxRows * kWidth];
   HWY_ALIGN float bias[kWidth];
   for (int64_t c = 0; c < kWidth; c += kLanes)
@@ -135,8 +133,7 @@ void multiply_panel(const Product& product) {
                    .start = k == 0 ? bias : partial,
                    .start_pitch = k == 0 ? 0 : kWidth,
                    .sink = last && !ragged ? product.sink.from(row, 0) : Sink{partial, kWidth},
-                   .ahead = reinterpret_cast<uintptr_t>(
-                       (product.next != nullptr ? product.next : product.b + depth * kWidth) + k * kWidth),
+                   .ahead = reinterpret_cast<uintptr_t>(product.b + (k + depth) * kWidth),
                    .ahead_step = ahead_step,
                    .lookahead = product.lookahead};
       multiply_slab<kVectors>(slab, rows);
@@ -157,7 +154,7 @@ void multiply(const Product& product) {
   }
 }
 
-constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, kSlabDepth, multiply<kMaxVectors>};
+constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<kMaxVectors>};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

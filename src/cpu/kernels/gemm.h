@@ -9,32 +9,31 @@
 
 namespace planish::cpu {
 
+inline constexpr int64_t kBurstDepth = 64;  // A register tile prefetches a few lines each time it has gone this deep.
+
 // sink = bias + A * B, for one panel of B. Each sum is taken in order of depth, whatever the tiling.
 struct Product {
   // A[row][k] is a[row_offsets[row] + depth_offsets[k]]. So A is never packed, be it strided or a sliding window.
   const float* a = nullptr;
   const int64_t* row_offsets = nullptr;
   const int64_t* depth_offsets = nullptr;
-  const float* b = nullptr;     // [depth][columns rounded up to whole vectors].
-  const float* next = nullptr;  // As many floats to prefetch meanwhile; if null, those that follow B.
+  const float* b = nullptr;     // [depth][columns rounded up to whole vectors]. What follows it is prefetched.
   const float* bias = nullptr;  // [columns], or null.
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;  // At most max_vectors vectors.
   Sink sink;
-  Lookahead* lookahead = nullptr;  // Takes a step for each register tile and slab.
+  Lookahead* lookahead = nullptr;  // Takes GemmKernels::steps() steps.
 };
 
 struct GemmKernels {
   int64_t lanes;
   int max_vectors;
-  std::array<int, 5> tile_rows;   // Of the register tile, by the vectors in a row.
-  std::array<int, 5> slab_depth;  // The most rows of B in use at a time, likewise.
+  std::array<int, 5> tile_rows;  // Of the register tile, by the vectors in a row.
   void (*multiply)(const Product& product);
 
-  // How many steps a product's lookahead takes, at least.
   int64_t steps(int64_t rows, int64_t depth, int64_t width) const {
-    return (1 + (rows - 1) / tile_rows[width / lanes]) * (1 + (depth - 1) / slab_depth[width / lanes]);
+    return (1 + (rows - 1) / tile_rows[width / lanes]) * (1 + (depth - 1) / kBurstDepth);
   }
 };
 

@@ -1,5 +1,5 @@
 // Each scheme gives its three transforms along one axis; a tile applies them down and then across. The divisions of the
-// interpolation are all in the output's transform, which leaves the filters' cheap enough to repeat during a run.
+// interpolation are kept out of the filters' transform, which leaves it cheap enough to repeat during a run.
 #include "cpu/kernels/winograd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,6 +19,7 @@ HWY_INLINE Vec minus(Vec x, float factor, Vec y) { return hn::NegMulAdd(splat(fa
 // F(4, 3) at 0, a, -a, b, -b and infinity: 6 products for 12. These points round less than 1 and 2 do.
 struct StrideOne {
   static constexpr int kPoints = 6;
+  static constexpr int kSums = 6;
   static constexpr float kA = 0.625F;
   static constexpr float kB = 1.5F;
   static constexpr float kAA = kA * kA;
@@ -62,38 +63,43 @@ struct StrideOne {
   }
 };
 
-// The outer taps meet only even inputs, as F(4, 2) at 0, 1, -1, 1/2 and infinity. The middle tap meets the four odd
-// ones directly. That is 9 products for 12.
+// The outer taps meet only even inputs, as F(4, 2) at 0, 1, -1, infinity and 1/2. The middle tap meets the four odd
+// ones, which are put through the inverse of the output's transform so that they can join the first four sums. That is
+// 9 products for 12.
 struct StrideTwo {
   static constexpr int kPoints = 9;
+  static constexpr int kSums = 5;
 
   static HWY_INLINE void filter(Vec g0, Vec g1, Vec g2, Vec* u) {
     u[0] = g0;
     u[1] = g0 + g2;
     u[2] = g0 - g2;
-    u[3] = plus(g0, 0.5F, g2);
-    u[4] = g2;
+    u[3] = g2;
+    u[4] = plus(g0, 0.5F, g2);
     u[5] = g1;
   }
 
   static HWY_INLINE void input(const Vec* d, Vec* v) {
     const Vec upper = minus(d[6], 0.5F, d[4]);
     const Vec lower = minus(d[4], 0.5F, d[2]);
-    v[3] = d[6] - d[2];
-    v[0] = minus(v[3], 0.5F, d[4] - d[0]);
-    v[1] = upper + lower;
-    v[2] = upper - lower;
-    v[4] = minus(d[8] - d[4], 0.5F, v[3]);
-    PLANISH_UNROLL for (int i = 0; i < kTileOutputs; ++i) v[5 + i] = d[2 * i + 1];
+    v[4] = d[6] - d[2];
+    v[0] = plus(d[0] - d[4], 2, v[4]);
+    v[1] = plus(upper + upper, 2, lower);
+    v[2] = (lower - upper) * splat(2.0F / 3);
+    v[3] = minus(d[8] - d[4], 0.5F, v[4]);
+    v[5] = d[1] - d[5];
+    v[6] = d[3] + d[5];
+    v[7] = d[5] - d[3];
+    v[8] = d[7] - d[3];
   }
 
   static HWY_INLINE void output(const Vec* m, Vec* y) {
-    const Vec even = minus(m[1], 1.0F / 3, m[2]);
-    const Vec odd = plus(m[1], 1.0F / 3, m[2]);
-    y[0] = minus(plus(even + m[5], 2, m[0]), 8.0F / 3, m[3]);
-    y[1] = minus(odd + m[6], 4.0F / 3, m[3]);
-    y[2] = minus(even + m[7], 2.0F / 3, m[3]);
-    y[3] = minus(odd + m[8] + m[4], 1.0F / 3, m[3]);
+    const Vec even = (m[1] + m[2]) * splat(0.5F);
+    const Vec odd = (m[1] - m[2]) * splat(0.5F);
+    y[0] = minus(even + m[0], 8.0F / 3, m[4]);
+    y[1] = minus(odd, 4.0F / 3, m[4]);
+    y[2] = minus(even, 2.0F / 3, m[4]);
+    y[3] = minus(odd + m[3], 1.0F / 3, m[4]);
   }
 };
 
@@ -120,7 +126,8 @@ HWY_INLINE void transform_channels(const TileInput& tile, int64_t channel, int64
   Vec down[kPoints][kPoints];
   for (int x = 0; x < kPoints; ++x) {
     Vec d[kPoints];
-    PLANISH_UNROLL for (int y = 0; y < kPoints; ++y) d[y] = load(tile.pixels[y * kPoints + x] + channel, count);
+    PLANISH_UNROLL for (int y = 0; y < kPoints; ++y) d[y] =
+        load(tile.pixels[y * kPoints + x] + (tile.shift + channel), count);
     Scheme::input(d, down[x]);
   }
   const int64_t step = tile.point_step;
@@ -143,32 +150,41 @@ void transform_input(const TileInput& tile) {
 
 template <class Scheme>
 void transform_output(const TileOutput& tile) {
-  constexpr int kPoints = Scheme::kPoints;
+  constexpr int kSums = Scheme::kSums;
   const int64_t step = tile.point_step;
   for (int64_t c = 0; c < tile.columns; c += kLanes) {
-    Vec across[kPoints][kTileOutputs];
+    Vec across[kSums][kTileOutputs];
     const float* sums = tile.sums + c;
-    for (int y = 0; y < kPoints; ++y) {
-      Vec m[kPoints];
-      PLANISH_UNROLL for (int x = 0; x < kPoints; ++x, sums += step) m[x] = load(sums);
+    for (int y = 0; y < kSums; ++y) {
+      Vec m[kSums];
+      PLANISH_UNROLL for (int x = 0; x < kSums; ++x, sums += step) m[x] = load(sums);
       Scheme::output(m, across[y]);
     }
     const int64_t count = tile.columns - c;
     const Vec bias = load(tile.bias + c, count);
     for (int64_t x = 0; x < tile.width; ++x) {
-      Vec m[kPoints];
+      Vec m[kSums];
       Vec column[kTileOutputs];
-      PLANISH_UNROLL for (int y = 0; y < kPoints; ++y) m[y] = across[y][x];
+      PLANISH_UNROLL for (int y = 0; y < kSums; ++y) m[y] = across[y][x];
       Scheme::output(m, column);
+      Sink down = tile.sink.from(x, c);
+      down.pitch *= tile.image_width;
+      down.residual_pitch *= tile.image_width;
+      if (tile.height == kTileOutputs && count >= kLanes) {
+        Vec whole[kTileOutputs][1];
+        PLANISH_UNROLL for (int y = 0; y < kTileOutputs; ++y) whole[y][0] = column[y] + bias;
+        put(whole, down, 0, 0);
+        continue;
+      }
       PLANISH_UNROLL for (int y = 0; y < kTileOutputs; ++y) {
-        if (y < tile.height) put(column[y] + bias, tile.sink, y * tile.image_width + x, c, count);
+        if (y < tile.height) put(column[y] + bias, down, y, 0, count);
       }
     }
   }
 }
 
 template <class Scheme>
-constexpr WinogradKernels kScheme = {Scheme::kPoints, transform_filters<Scheme>, transform_input<Scheme>,
+constexpr WinogradKernels kScheme = {Scheme::kPoints, Scheme::kSums, transform_filters<Scheme>, transform_input<Scheme>,
                                      transform_output<Scheme>};
 constexpr std::array<WinogradKernels, 2> kKernels = {kScheme<StrideOne>, kScheme<StrideTwo>};
 

@@ -15,6 +15,7 @@ inline constexpr int kChannelRun = 16;   // Transformed channels are adjacent in
 
 struct TileInput {
   std::array<const float*, kMaxPoints * kMaxPoints> pixels;  // Row-major, `points` wide.
+  int64_t shift;                                             // Added to each of them.
   int64_t channels;
   float* target;  // Channel c of a point goes to point * point_step + c / kChannelRun * run_step + c % kChannelRun.
   int64_t point_step;
@@ -22,7 +23,7 @@ struct TileInput {
 };
 
 struct TileOutput {
-  const float* sums;  // Column c of a point is at point * point_step + c.
+  const float* sums;  // Column c of sum s is at s * point_step + c.
   int64_t point_step;
   const float* bias;
   int64_t columns;
@@ -34,7 +35,8 @@ struct TileOutput {
 
 struct WinogradKernels {
   int points;  // Along each axis: the inputs that a tile reads, and the products that it takes.
-  // One row of points, [kFilterPoints][count], from filters [9][count]. `count` is whole vectors.
+  int sums;    // Along each axis. The product at point p is added to sum p % sums.
+               // One row of points, [kFilterPoints][count], from filters [9][count]. `count` is whole vectors.
   void (*transform_filters)(const float* filters, int64_t count, int row, float* target, int64_t point_step);
   void (*transform_input)(const TileInput& tile);
   void (*transform_output)(const TileOutput& tile);
