@@ -14,14 +14,6 @@ CASES = dict(all_cases())
 KNOWN_FAILURES = {
     "classic_darknet_*": "Darknet models are not imported yet",
     "edge_darknet_*": "Darknet models are not imported yet",
-    "edge_efficient_nms_*": "there are no plugin ops yet",
-    "classic_cumsum_position_ids": "there is no CumSum yet",
-    "edge_scatter_leaves_its_source_alone": "there is no ScatterND yet",
-    "classic_nms_inside_loop": "there is no control flow yet",
-    "edge_if_branches_differ_in_rank_*": "there is no control flow yet",
-    "edge_initializers_listed_as_inputs": "there is no control flow yet",
-    "edge_maximum_of_no_boxes": "no shape can depend on data yet",
-    "bad_result_too_large_for_memory": "no shape can depend on data yet",
 }
 
 
