@@ -3,7 +3,7 @@
 
 # run_ctest REGEX: the C++ test programs of the layers that match.
 run_ctest() {
-  GTEST_BRIEF=1 GTEST_OUTPUT=xml:$reports/ ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure \
+  GTEST_OUTPUT=xml:$reports/ ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure \
     --timeout 1500 --tests-regex "^$1\$" && return
   local name
   while IFS=: read -r _ name; do touch "$reports/test_$name.xml"; done <"$build/Testing/Temporary/LastTestsFailed.log"
@@ -13,7 +13,7 @@ run_ctest() {
 # run_shard PROGRAM INDEX: a share of one C++ test program. It is silent unless it fails.
 run_shard() {
   local report=$reports/${1##*/}.$2
-  GTEST_SHARD_INDEX=$2 GTEST_OUTPUT=xml:$report.xml timeout 1500 "$1" --gtest_brief=1 &>"$report.log" && return
+  GTEST_SHARD_INDEX=$2 GTEST_OUTPUT=xml:$report.xml timeout --foreground 1500 "$1" &>"$report.log" && return
   echo "${1##*/}, share $2 of $GTEST_TOTAL_SHARDS, exited with $?" >>"$report.log"
   tail -n 60 "$report.log"
   touch "$report.xml"
@@ -31,14 +31,17 @@ run_shards() {
 }
 
 dev_test() {
-  local bin='' filter='' layer='' python=python3 status=0 pytest=()
+  local bin='' device='' filter='' layer='' python=python3 status=0 pytest=()
   while (($#)); do
     case $1 in
       --prebuilt) bin=$(prebuilt_bin "${2-}") && shift || exit ;;
-      --device | --seeds)
-        (($# > 1)) || bad_usage "$1 takes a value"
-        [[ $1 == --seeds || $2 =~ ^(cpu|cuda)$ ]] || bad_usage "--device is cpu or cuda"
-        [[ $1=$2 != --device=cpu ]] || export CUDA_VISIBLE_DEVICES=''
+      --device)
+        [[ ${2-} =~ ^(cpu|cuda)$ ]] || bad_usage "--device is cpu or cuda"
+        [[ $2 == cpu ]] || gpu_driver >/dev/null || fail "--device cuda, but nvidia-smi finds no GPU"
+        device=$2 && pytest+=("$1=$2") && shift
+        ;;
+      --seeds)
+        [[ ${2-} =~ ^([0-9]+:)?[0-9]+$ ]] || bad_usage "--seeds is a count, or FIRST:END"
         pytest+=("$1=$2") && shift
         ;;
       --) pytest+=("${@:2}") && break ;;
@@ -62,7 +65,14 @@ dev_test() {
   trap 'rm -rf "$scratch"' EXIT
   local reports=$scratch/reports
   mkdir "$reports"
-  export PLANISH_CACHE_DIR=$scratch/cache GTEST_FILTER="*$filter*" PLANISH_BIN=${bin:-$build/bin}/planish
+  export PLANISH_CACHE_DIR=$scratch/cache PLANISH_BIN=${bin:-$build/bin}/planish
+  export GTEST_BRIEF=1 GTEST_FILTER="*$filter*"
+  if [[ $device == cuda ]]; then
+    say "Leaving out the CPU's kernels, and the tests that only compile the GPU's"
+    GTEST_FILTER+='-Cpu*:*.CompilesFor*'
+  elif [[ $device == cpu ]]; then
+    export CUDA_VISIBLE_DEVICES=''
+  fi
   [[ -z ${PLANISH_ZOO-} ]] || PLANISH_ZOO=$(realpath -m -- "$PLANISH_ZOO")
 
   say "C++ tests"
