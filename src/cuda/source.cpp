@@ -79,10 +79,15 @@ Source& Source::expression(const Expr& expr, size_t inputs, bool narrow_result) 
   return *this;
 }
 
+Source& Source::cluster(int size) {
+  if (size > 1) attributes_ = fmt::format("__cluster_dims__(1, 1, {})", size);
+  return *this;
+}
+
 std::string Source::text() const {
   return fmt::format(
-      "#include \"{}\"\nnamespace planish::cuda {{\nstruct Config {{\n{}}};\nPLANISH_KERNEL({}<Config>)\n}}\n", file_,
-      members_, kernel_);
+      "#include \"{}\"\nnamespace planish::cuda {{\nstruct Config {{\n{}}};\nPLANISH_KERNEL({}<Config>, {})\n}}\n",
+      file_, members_, kernel_, attributes_);
 }
 
 }  // namespace planish::cuda

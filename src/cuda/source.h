@@ -25,12 +25,16 @@ class Source {
   // Defines apply(), with `inputs` parameters. If the result is stored in 16 bits, it need not be more exact than that.
   Source& expression(const Expr& expr, size_t inputs, bool narrow_result);
 
+  // CTAs come in clusters of this many along z.
+  Source& cluster(int size);
+
   std::string text() const;
 
  private:
   std::string_view file_;
   std::string_view kernel_;
   std::string members_;
+  std::string attributes_;
 };
 
 }  // namespace planish::cuda

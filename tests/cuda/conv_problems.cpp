@@ -77,7 +77,7 @@ std::vector<Step> tensor_core_convolutions() {
       half({{1, 16, 20, 20}, 16, square_window(3, 2, 12, 12)}),
       half({{2, 16, 150}, 32, kLine}),
       half({{1, 16, 3, 5, 7}, 32, Window::unit(3)}),
-      half({{1, 576, 7, 7}, 64, kThree}),
+      half({{1, 576, 7, 7}, 64, kThree, 1, silu_then_add()}),
       half({{1, 2048, 1, 1}, 100, kOne, 1, {}, {}, kFloat}),
       // Enough tiles for persistent CTAs to go round their rings.
       half({{3, 16, 125, 131}, 32, kThree, 1, silu_then_add()}),

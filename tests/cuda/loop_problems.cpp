@@ -116,6 +116,7 @@ std::vector<Step> reductions() {
       reduce(Kind::kProduct, dense(DType::kFloat64, {300, 3}), {1}),
       reduce(Kind::kSum, dense(DType::kInt32, {70, 33}), {0, 1}),
       make_step(Softmax{2}, {dense(kHalf, {2, 33, 129})}, {dense(kHalf, {2, 33, 129})}),
+      make_step(Softmax{1}, {dense(kFloat, {70, 13})}, {dense(kFloat, {70, 13})}),
       make_step(Softmax{1, true}, {dense(kFloat, {2, 16, 35})}, {pixels(kFloat, {2, 16, 35})}),
   };
 }

@@ -4,43 +4,14 @@
 // warp loads input and one loads weights, each through its own mbarrier ring. Consumer warpgroups
 // run wgmma with FP32 accumulators, then the epilogue. K runs over channel chunks and, within each,
 // filter taps. Padding is TMA's out-of-bounds fill.
+// A small, deep layer has too few tiles to fill the GPU; there a cluster of CTAs may split K.
 // conv_sm90.h explains the tiling.
 #pragma once
 
 #include "epilogue.cuh"
-#include "ptx_sm90.cuh"
+#include "ring_sm90.cuh"
 
 namespace planish::cuda {
-
-// Barriers of a producer/consumer ring. `position` counts stages since the kernel began.
-template <int kStages, u32 kAddress>
-struct Ring {
-  static constexpr u32 kEnd = kAddress + 16 * kStages;
-
-  PLANISH_DEVICE static u32 stage(u32 position) { return position % kStages; }
-  PLANISH_DEVICE static u32 parity(u32 position) { return position / kStages & 1; }
-  PLANISH_DEVICE static u32 full(u32 position) { return kAddress + 8 * stage(position); }
-  PLANISH_DEVICE static u32 empty(u32 position) { return full(position) + 8 * kStages; }
-
-  PLANISH_DEVICE static void init(u32 consumer_warps) {
-#pragma unroll
-    for (int i = 0; i < kStages; ++i) {
-      barrier_init(full(i), 1);
-      barrier_init(empty(i), consumer_warps);
-    }
-  }
-  // Producer: waits for a free stage and returns the barrier its loads must signal.
-  PLANISH_DEVICE static u32 acquire(u32 position, u32 bytes) {
-    if (position >= kStages) barrier_wait(empty(position), parity(position) ^ 1);
-    barrier_expect(full(position), bytes);
-    return full(position);
-  }
-  // Consumer warps.
-  PLANISH_DEVICE static void wait(u32 position) { barrier_wait(full(position), parity(position)); }
-  PLANISH_DEVICE static void release(u32 position) {
-    if (threadIdx.x % 32 == 0) barrier_arrive(empty(position));
-  }
-};
 
 template <class Config>
 class Sm90Conv {
@@ -61,19 +32,18 @@ class Sm90Conv {
   static constexpr int kTeamWarps = 4 * kTiling.groups;
   static constexpr int kConsumerWarps = kTeamWarps * kTiling.teams;
 
-  // Without clusters or static shared memory, dynamic shared memory starts here (run() checks).
+  static constexpr int kSplits = kTiling.splits;
+
+  // Without static shared memory, dynamic shared memory starts here (run() checks).
   // As a constant it folds into every descriptor; as a symbol, ptxas rebuilds it at each use.
   static constexpr u32 kBase = 1024;
-  using Inputs = Ring<kTiling.input_stages, kBase + kTiling.barrier_offset()>;
-  using Weights = Ring<kTiling.weight_barriers(), Inputs::kEnd>;
-  static constexpr u32 kTurns = Weights::kEnd;  // Per team: "the tile before yours has issued its MMAs".
 
  public:
   using Params = Sm90Params;
   static constexpr int kThreads = kTiling.threads(), kCtasPerSm = kTiling.ctas_per_sm;
 
   PLANISH_DEVICE static void run(const Params& params, Turn turn) {
-    if (__cvta_generic_to_shared(shared_memory<char>()) != kBase) __trap();
+    if (__cvta_generic_to_shared(shared_memory<char>()) % (1 << 18) != kBase) __trap();
     Sm90Conv(params, turn).dispatch();
   }
 
@@ -88,25 +58,41 @@ class Sm90Conv {
   const Params& params_;
   const Turn turn_;
   const u32 warp_ = __shfl_sync(~0U, threadIdx.x / 32, 0);  // The shuffle marks it warp-uniform.
+  const u32 split_ = kSplits > 1 ? blockIdx.z : 0;
+  // In a cluster, the high bits of an address tell the CTA. Descriptors leave them out.
+  const u32 base_ = kSplits > 1 ? __cvta_generic_to_shared(shared_memory<char>()) : kBase;
+  const Ring<kTiling.input_stages> inputs_{base_ + kTiling.barrier_offset()};
+  const Ring<kTiling.weight_barriers()> weights_{inputs_.address + inputs_.kBytes};
+  const u32 issued_ = weights_.address + weights_.kBytes;  // Per team: "the tile before yours has issued its MMAs".
+  const u32 received_ = issued_ + 8 * kTiling.teams;       // "The inbox is full".
 
   PLANISH_DEVICE Sm90Conv(const Params& params, Turn turn) : params_(params), turn_(turn) {}
 
   PLANISH_DEVICE void dispatch() const {
     if (warp_ == kConsumerWarps && elect_one()) {
       prefetch_map(params_.input_map);
-      Inputs::init(kTeamWarps);
+      inputs_.init(kTeamWarps);
       fence_barrier_init();
     } else if (warp_ == kConsumerWarps + 1 && elect_one()) {
-      Weights::init(kTeamWarps);
-      for (int team = 0; team < kTiling.teams; ++team) barrier_init(kTurns + 8 * team, kTeamWarps);
+      weights_.init(kTeamWarps);
+      for (int team = 0; team < kTiling.teams; ++team) barrier_init(issued_ + 8 * team, kTeamWarps);
+      if constexpr (kSplits > 1) {
+        barrier_init(received_, 1);
+        barrier_expect(received_, kTiling.inbox_bytes());
+      }
       fence_barrier_init();
     }
     __syncthreads();
+    if constexpr (kSplits > 1) cluster_arrive();
 
     if (warp_ < kConsumerWarps) {
       if constexpr (kTiling.donates_registers())
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kTiling.consumer_registers()));
-      consume();
+      if constexpr (kSplits > 1) {
+        consume_split();
+      } else {
+        consume();
+      }
     } else {
       if constexpr (kTiling.donates_registers())
         asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Sm90Tiling::kProducerRegisters));
@@ -161,20 +147,21 @@ class Sm90Conv {
     // Resident weights arrive a chunk at a time, each in a stage of its own; streamed ones by steps.
     constexpr u32 kPieces = kResident ? kTiling.chunks : kSteps;
     constexpr u32 kBytes = kSteps / kPieces * kTiling.weight_step_bytes(), kBiasBytes = 4 * kTileN;
-    const u64 source = params_.weights + u64(blockIdx.x) * kPieces * kBytes;
+    const u64 source = params_.weights + u64(blockIdx.x * kSplits + split_) * kPieces * kBytes;
 
     // The bias rides on the first stage.
-    const u32 first = Weights::acquire(0, kBytes + kBiasBytes);
-    load_bulk(kBase + kTiling.weight_offset(), source, kBytes, first);
-    load_bulk(kBase + kTiling.bias_offset(), params_.bias + blockIdx.x * kBiasBytes, kBiasBytes, first);
+    const u32 first = weights_.acquire(0, kBytes + kBiasBytes);
+    load_bulk(base_ + kTiling.weight_offset(), source, kBytes, first);
+    load_bulk(base_ + kTiling.bias_offset(), params_.bias + blockIdx.x * kBiasBytes, kBiasBytes, first);
 #pragma unroll 1
     for (u32 position = 1; kResident ? position < kPieces : has_tile(position / kPieces); ++position)
-      load_bulk(kBase + kTiling.weight_offset() + Weights::stage(position) * kBytes,
-                source + position % kPieces * kBytes, kBytes, Weights::acquire(position, kBytes));
+      load_bulk(base_ + kTiling.weight_offset() + weights_.stage(position) * kBytes,
+                source + position % kPieces * kBytes, kBytes, weights_.acquire(position, kBytes));
   }
 
   PLANISH_DEVICE void produce_inputs() const {
     constexpr int kBlockRows = kHalo ? kTiling.planes() * kTiling.plane_w() * kTiling.plane_h() : kBlockPixels;
+    const int first_channel = split_ * kTiling.chunks * kTiling.tile_k;
     for (u32 i = 0, position = 0; has_tile(i); ++i) {
       const u32 block = first_block(i);
       Origin corners[kHalo ? kTileBlocks : 1];
@@ -182,19 +169,19 @@ class Sm90Conv {
       for (int b = 0; b < (kHalo ? kTileBlocks : 1); ++b) corners[b] = input_corner(block + b);
 #pragma unroll(kPersistent ? 1 : kLoads)
       for (u32 load = 0; load < kLoads; ++load, ++position) {
-        const u32 barrier = Inputs::acquire(position, kTileBlocks * kBlockRows * kRowBytes);
-        const u32 target = kBase + Inputs::stage(position) * kTiling.input_stage_bytes();
+        const u32 barrier = inputs_.acquire(position, kTileBlocks * kBlockRows * kRowBytes);
+        const u32 target = base_ + inputs_.stage(position) * kTiling.input_stage_bytes();
         if (position == 0) {  // As late as possible: all that follows it adds to the network's latency.
           compute_now(kTiling.mode == InputMode::kMatrix ? block : corners[0].x ^ corners[0].y ^ corners[0].n);
           if (!turn_.independent) wait_for_previous_grid();  // TMA does not read through L1.
         }
         if constexpr (kTiling.mode == InputMode::kMatrix) {
-          load_box(target, params_.input_map, barrier, load * kTiling.tile_k, block * kBlockPixels);
+          load_box(target, params_.input_map, barrier, first_channel + load * kTiling.tile_k, block * kBlockPixels);
         } else if constexpr (kTiling.mode == InputMode::kIm2col) {
           const Origin corner = corners[0];
           const u32 chunk = load / kTaps, tap = load % kTaps;
-          load_im2col(target, params_.input_map, barrier, chunk * kTiling.tile_k, corner.x, corner.y, corner.n,
-                      tap % kTiling.taps_x * kTiling.dilation_x, tap / kTiling.taps_x * kTiling.dilation_y);
+          load_im2col(target, params_.input_map, barrier, first_channel + chunk * kTiling.tile_k, corner.x, corner.y,
+                      corner.n, tap % kTiling.taps_x * kTiling.dilation_x, tap / kTiling.taps_x * kTiling.dilation_y);
         } else {
 #pragma unroll
           for (int b = 0; b < kTileBlocks; ++b) {
@@ -202,7 +189,7 @@ class Sm90Conv {
 #pragma unroll
             for (int plane = 0; plane < kTiling.planes(); ++plane)
               load_box(target + b * kTiling.block_bytes() + plane * kTiling.plane_bytes(), params_.input_map, barrier,
-                       load * kTiling.tile_k, corner.x + plane, corner.y, corner.n);
+                       first_channel + load * kTiling.tile_k, corner.x + plane, corner.y, corner.n);
           }
         }
       }
@@ -239,6 +226,47 @@ class Sm90Conv {
     }
   }
 
+  // A thread's sums are items, each a vector of channels at one pixel. It sends each item to the same thread of the CTA
+  // that owns it, which adds them up in a fixed order: so the cluster shares the epilogue too.
+  PLANISH_DEVICE void consume_split() const {
+    static_assert(!kPersistent && kBlocks == 1 && kWidth == 4 && 2 * kVectors % kSplits == 0);
+    constexpr int kOwned = 2 * kVectors / kSplits, kConsumers = 32 * kConsumerWarps;
+    const auto slot = [](u32 sender, int owned) {
+      return kTiling.inbox_offset() / 16 + (owned * kSplits + sender) * kConsumers + threadIdx.x;
+    };
+    // An even number of splits gives a CTA one of each thread's two pixels.
+    const Pixel pixel = pixel_of(first_block(0) + warp_ / 4, split_ % 2);
+    const auto vector_of = [&](int owned) { return (owned * kSplits + split_) / 2; };
+    cluster_wait();  // Until then, the others' barriers may not exist.
+    begin_turn(turn_);
+    typename End::Loaded operands[kOwned];
+#pragma unroll
+    for (int i = 0; i < kOwned; ++i) operands[i] = End::prefetch(params_.epilogue, pixel, channel_of(vector_of(i)));
+    compute_now(pixel.index ^ params_.epilogue.parts[0].pitch);
+
+    Accumulators sums;
+    multiply(sums, 0, 0, warp_ / 4);
+#pragma unroll
+    for (int item = 0; item < 2 * kVectors; ++item) {
+      const float* s = sums[0] + item / 2 * 8 + item % 2 * 2;
+      const u32 owner = address_in(item % kSplits, base_);
+      send(owner + 16 * slot(split_, item / kSplits), {s[0], s[1], s[4], s[5]}, owner + (received_ - base_));
+    }
+    barrier_wait(received_, 0);
+#pragma unroll
+    for (int i = 0; i < kOwned; ++i) {
+      float4 sum = shared_memory<float4>()[kTiling.bias_offset() / 16 + channel_in_tile(vector_of(i)) / 4];
+#pragma unroll
+      for (int sender = 0; sender < kSplits; ++sender) {
+        const float4 part = shared_memory<float4>()[slot(sender, i)];
+        sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+      }
+      const float results[] = {sum.x, sum.y, sum.z, sum.w};
+      End::hold_until(params_.epilogue, operands[i], sum.x);
+      End::finish(params_.epilogue, pixel, channel_of(vector_of(i)), results, operands[i]);
+    }
+  }
+
   PLANISH_DEVICE void prefetch(Operands& operands, const Pixels& pixels) const {
 #pragma unroll
     for (int row = 0; row < 2 * kBlocks; ++row) {
@@ -266,18 +294,18 @@ class Sm90Conv {
     const u32 first_load = i * kLoads, first_step = i * kSteps;
 
     // Taking turns also keeps a team from waiting two phases ahead, which parity cannot express.
-    if (kTiling.teams > 1 && i > 0) barrier_wait(kTurns + 8 * team, (i - 1) / kTiling.teams & 1);
+    if (kTiling.teams > 1 && i > 0) barrier_wait(issued_ + 8 * team, (i - 1) / kTiling.teams & 1);
 
 #pragma unroll(kPersistent ? 1 : kLoads)
     for (u32 load = 0; load < kLoads; ++load) {
-      if (kResident && i == team) Weights::wait(load * kTapsPerLoad / kTaps);
-      Inputs::wait(first_load + load);
-      const u64 input = advance_descriptor(input_base, Inputs::stage(first_load + load) * kTiling.input_stage_bytes());
+      if (kResident && i == team) weights_.wait(load * kTapsPerLoad / kTaps);
+      inputs_.wait(first_load + load);
+      const u64 input = advance_descriptor(input_base, inputs_.stage(first_load + load) * kTiling.input_stage_bytes());
 #pragma unroll
       for (int tap = 0; tap < kTapsPerLoad; ++tap) {
         const u32 step = load * kTapsPerLoad + tap;
-        if (!kResident) Weights::wait(first_step + step);
-        const u32 slot = kResident ? step : Weights::stage(first_step + step);
+        if (!kResident) weights_.wait(first_step + step);
+        const u32 slot = kResident ? step : weights_.stage(first_step + step);
         const u64 weight = advance_descriptor(weight_base, slot * kTiling.weight_step_bytes());
 
         if (tap == 0 || releases_at(tap - 1)) mma_fence();
@@ -292,15 +320,15 @@ class Sm90Conv {
         if (releases_at(tap) || tap == kTapsPerLoad - 1) mma_commit();
         if (releases_at(tap)) {
           mma_wait<1>();  // This step stays in flight; the one before it is done.
-          if (!kResident && step > 0) Weights::release(first_step + step - 1);
-          if (kInputsWrap && tap == 0 && load > 0) Inputs::release(first_load + load - 1);
+          if (!kResident && step > 0) weights_.release(first_step + step - 1);
+          if (kInputsWrap && tap == 0 && load > 0) inputs_.release(first_load + load - 1);
         }
       }
     }
-    if (kTiling.teams > 1 && threadIdx.x % 32 == 0) barrier_arrive(kTurns + 8 * ((team + 1) % kTiling.teams));
+    if (kTiling.teams > 1 && threadIdx.x % 32 == 0) barrier_arrive(issued_ + 8 * ((team + 1) % kTiling.teams));
     mma_wait<0>();
-    if (kPersistent && !kResident) Weights::release(first_step + kSteps - 1);
-    if (kPersistent) Inputs::release(first_load + kLoads - 1);
+    if (kPersistent && !kResident) weights_.release(first_step + kSteps - 1);
+    if (kPersistent) inputs_.release(first_load + kLoads - 1);
 #pragma unroll
     for (int b = 0; b < kBlocks; ++b) pin_registers(sums[b]);
   }

@@ -17,7 +17,7 @@ enum class InputMode : u8 {
 
 struct Sm90Tiling {
   // The layer.
-  int chunks;  // Of tile_k input channels. TMA fills the last with zeros.
+  int chunks;  // Of tile_k input channels, for each CTA. TMA fills those past the last channel with zeros.
   int taps_x, taps_y, stride_x, stride_y, dilation_x, dilation_y;
   int operand_bytes;  // That the epilogue prefetches for each result.
 
@@ -28,6 +28,7 @@ struct Sm90Tiling {
   int blocks;  // Blocks per warpgroup.
   int groups;  // Warpgroups that share one tile (a "team").
   int teams;   // Teams take tiles in turn, so one's epilogue overlaps the next one's MMAs.
+  int splits;  // CTAs of a cluster that share a tile, each with a part of the input channels.
   int input_stages;
   int weight_stages;  // 0: the CTA's weights stay in shared memory.
   int ctas_per_sm;    // Sets the register and shared-memory budgets.
@@ -48,7 +49,7 @@ struct Sm90Tiling {
   constexpr int plane_h() const { return (kPatchSide - 1) * stride_y + (taps_y - 1) * dilation_y + 1; }
   constexpr int plane_bytes() const { return align_up(plane_w() * plane_h(), 8) * row_bytes(); }
 
-  // Shared memory: input ring, weights, bias, barriers.
+  // Shared memory: input ring, weights, bias, the partial sums from a cluster, barriers.
   constexpr int block_bytes() const { return halo() ? planes() * plane_bytes() : kBlockPixels * row_bytes(); }
   constexpr int input_stage_bytes() const { return tile_blocks() * block_bytes(); }
   constexpr int weight_step_bytes() const { return tile_n * row_bytes(); }
@@ -57,9 +58,11 @@ struct Sm90Tiling {
   constexpr int bias_offset() const {
     return weight_offset() + (resident() ? steps() : weight_stages) * weight_step_bytes();
   }
-  constexpr int barrier_offset() const { return bias_offset() + tile_n * 4; }
+  constexpr int inbox_offset() const { return bias_offset() + tile_n * 4; }
+  constexpr int inbox_bytes() const { return splits > 1 ? tile_blocks() * kBlockPixels * tile_n * 4 : 0; }
+  constexpr int barrier_offset() const { return inbox_offset() + inbox_bytes(); }
   constexpr int shared_bytes() const {
-    return barrier_offset() + 8 * (2 * input_stages + 2 * weight_barriers() + teams);
+    return barrier_offset() + 8 * (2 * input_stages + 2 * weight_barriers() + teams + 1);
   }
 
   // Registers. Two producer warps follow the consumer warpgroups. When an even split leaves the
@@ -82,8 +85,8 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
-// The grid is (tiles of channels, tiles of pixels); a persistent kernel takes fewer rows too. Nothing that depends on
-// the batch, height or width is compiled in: that measured no faster.
+// The grid is (tiles of channels, tiles of pixels, splits); a persistent kernel takes fewer rows too. Nothing that
+// depends on the batch, height or width is compiled in: that measured no faster.
 struct Sm90Params {
   TensorMap input_map;
   u64 weights;  // See pack_weights().

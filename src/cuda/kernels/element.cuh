@@ -18,12 +18,12 @@
 #endif
 
 // The kernel is a class with Params, kThreads, kCtasPerSm (which bounds its registers) and run().
-#define PLANISH_KERNEL(Kernel)                                                             \
-  extern "C" __global__ void __launch_bounds__(Kernel::kThreads, Kernel::kCtasPerSm)       \
-      planish_kernel(const Turn turn, const PLANISH_GRID_CONSTANT Kernel::Params params) { \
-    if (turn.release_early) launch_dependents();                                           \
-    Kernel::run(params, turn);                                                             \
-    end_turn(turn);                                                                        \
+#define PLANISH_KERNEL(Kernel, attributes)                                                      \
+  extern "C" __global__ void attributes __launch_bounds__(Kernel::kThreads, Kernel::kCtasPerSm) \
+      planish_kernel(const Turn turn, const PLANISH_GRID_CONSTANT Kernel::Params params) {      \
+    if (turn.release_early) launch_dependents();                                                \
+    Kernel::run(params, turn);                                                                  \
+    end_turn(turn);                                                                             \
   }
 
 namespace planish::cuda {

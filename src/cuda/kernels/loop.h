@@ -27,6 +27,11 @@ struct LoopParams {
   Strided operands[kLoopOperands];
 };
 
+struct PointwiseParams {
+  int rows;  // The extent of axis 1.
+  LoopParams loop;
+};
+
 // A loop over tiles of the two innermost axes: the extents of those count tiles, and their strides elements.
 constexpr int kTransposeSide = 32;
 struct TransposeParams {

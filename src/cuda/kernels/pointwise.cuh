@@ -6,23 +6,39 @@
 namespace planish::cuda {
 
 // In the output's order. A thread takes kUnroll runs of kWidth elements along the innermost axis, whose extent and
-// strides count such runs, and loads them all before it computes any.
+// strides count such runs, and loads them all before it computes any. With kRows they lie in neighbouring rows, which
+// spares all but one the divisions; the extent of axis 1 then counts groups of kUnroll rows.
 template <class Config, class = typename Config::Inputs>
 struct Pointwise;
 
 template <class Config, class... Inputs>
 struct Pointwise<Config, List<Inputs...>> {
-  using Params = LoopParams;
+  using Params = PointwiseParams;
   using Output = typename Config::Output;
   using Where = Offsets<1 + sizeof...(Inputs), typename Config::Offset>;
   static constexpr int kThreads = kLoopThreads, kCtasPerSm = 1, kWidth = Config::kWidth, kUnroll = Config::kUnroll;
 
-  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
-    const u32 first = blockIdx.x * kThreads * kUnroll + threadIdx.x;
-    const auto valid = [&](int u) { return first + u * kThreads < p.extents.count; };
+  PLANISH_DEVICE static void run(const Params& params, Turn turn) {
+    const LoopParams& p = params.loop;
+    const u32 first = blockIdx.x * kThreads * (Config::kRows ? 1 : kUnroll) + threadIdx.x;
     Where where[kUnroll];
+    int valid_runs = divide_up(p.extents.count - first, kThreads);
+    if constexpr (Config::kRows) {
+      u32 index = first;
+      const int column = p.extents.axes[0].peel(index), row = p.extents.axes[1].peel(index) * kUnroll;
+      const Where outer = p.extents.rank > 2 ? Where(p, index, 2) : Where();
+      valid_runs = first < p.extents.count ? params.rows - row : 0;
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u) where[u] = Where(p, first + u * kThreads);
+      for (int u = 0; u < kUnroll; ++u)
+#pragma unroll
+        for (int i = 0; i <= sizeof...(Inputs); ++i)
+          where[u].of[i] =
+              outer.of[i] + column * int(p.operands[i].strides[0]) + (row + u) * int(p.operands[i].strides[1]);
+    } else {
+#pragma unroll
+      for (int u = 0; u < kUnroll; ++u) where[u] = Where(p, first + u * kThreads);
+    }
+    const auto valid = [&](int u) { return u < valid_runs; };
     begin_turn(turn);
 
     Fragments<kWidth, Inputs...> inputs[kUnroll];

@@ -44,6 +44,25 @@ PLANISH_DEVICE void barrier_wait(u32 barrier, u32 parity) {
       : "memory");
 }
 
+// ---- Clusters ----
+
+PLANISH_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+PLANISH_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// The same place in the shared memory of another CTA of the cluster.
+PLANISH_DEVICE u32 address_in(u32 rank, u32 address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+// Stores to another CTA, and counts the bytes on its barrier.
+PLANISH_DEVICE void send(u32 to, float4 values, u32 barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+      "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(barrier)
+      : "memory");
+}
+
 // ---- TMA ----
 
 PLANISH_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }

@@ -1,5 +1,6 @@
 // Reduce and Softmax. A team of kTeam threads shares the terms of each result. Its members are neighbours where the
 // terms are (kAdjacent); otherwise neighbouring threads belong to neighbouring results. Either way loads coalesce.
+// Where the terms are few and evenly spaced, each member loads its kHeld of them at once, and keeps them.
 #pragma once
 
 #include "loop.cuh"
@@ -16,7 +17,7 @@ class Team {
   using Input = typename Config::Input;
   using Output = typename Config::Output;
   using Sum = typename Config::Sum;
-  static constexpr int kTeam = Config::kTeam, kTeams = kThreads / kTeam;
+  static constexpr int kTeam = Config::kTeam, kTeams = kThreads / kTeam, kHeld = Config::kHeld;
   static constexpr bool kAdjacent = Config::kAdjacent;
 
   const Params& p_;
@@ -25,13 +26,24 @@ class Team {
   const bool valid_ = blockIdx.x * kTeams + team_ < p_.loop.extents.count;
   const Offsets<2> first_{p_.loop, blockIdx.x* kTeams + team_};
 
-  PLANISH_DEVICE Team(const Params& p, Turn turn) : p_(p) { begin_turn(turn); }
+  const int own_terms_ = valid_ ? divide_up(p_.terms.count - member_, kTeam) : 0;
+  Fragment<Slot<1, Input>, (kHeld > 0 ? kHeld : 1)> held_;
+
+  PLANISH_DEVICE Team(const Params& p, Turn turn) : p_(p) {
+    const i64 stride = p.term_strides[1].strides[0];
+    begin_turn(turn);
+    if constexpr (kHeld > 0)
+      held_.load(address_at<Input>(p.loop.operands[1], first_.of[1] + member_ * stride), kTeam * stride, own_terms_);
+  }
 
   // Calls body(term, offset in the output) for this member's terms, a few loads at a time.
   template <class Body>
   PLANISH_DEVICE void for_each_term(Body body) const {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i)
+      if (i < own_terms_) body(Sum(held_[i]), (member_ + i * kTeam) * p_.term_strides[0].strides[0]);
     constexpr int kBatch = 4;
-    const u32 count = valid_ ? p_.terms.count : 0;
+    const u32 count = valid_ && kHeld == 0 ? p_.terms.count : 0;
     for (u32 term = member_; term < count; term += kBatch * kTeam) {
       Offsets<2> where[kBatch];
       Input terms[kBatch];
@@ -92,7 +104,7 @@ struct Reduce : Team<Config> {
   }
 };
 
-// The second and third passes find the row in L1.
+// Unless the row is held, the second and third passes find it in L1.
 template <class Config>
 struct Softmax : Team<Config> {
   using Sum = typename Config::Sum;

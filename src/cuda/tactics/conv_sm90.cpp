@@ -27,15 +27,16 @@ Memory pack_swizzled(const Step& step, WeightStore& store, const Sm90Layer& laye
       const int column = filter % t.tile_n;
       const int source = filter - column + channel_of_column(column, width);
       for (int channel = 0; channel < layer.geometry.channels; ++channel) {
-        const int64_t first_step = int64_t{filter / t.tile_n} * t.steps() + int64_t{channel / t.tile_k} * t.taps();
+        const int64_t first_step =
+            int64_t{filter / t.tile_n} * t.splits * t.steps() + int64_t{channel / t.tile_k} * t.taps();
         const int64_t within = swizzle(column * t.row_bytes() + channel % t.tile_k * 2, t.row_bytes()) / 2;
         for (int tap = 0; tap < t.taps(); ++tap)
           packer.put((first_step + tap) * step_elements + within, source, channel, tap);
       }
     }
   };
-  return pack_weights(step, store, fmt::format("sm90 n{} k{} v{}", t.tile_n, t.tile_k, width), step.inputs[0].dtype,
-                      step_elements * t.steps() * layer.filter_tiles(t), pack);
+  return pack_weights(step, store, fmt::format("sm90 n{} k{} v{} {}", t.tile_n, t.tile_k, width, t.chunks * t.splits),
+                      step.inputs[0].dtype, step_elements * t.steps() * t.splits * layer.filter_tiles(t), pack);
 }
 
 // The input as TMA sees it, innermost first: {c, x, y, n}, or {c, pixel} for a matrix.
@@ -75,25 +76,27 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
       "kTiling",
       fmt::format("Sm90Tiling{{.chunks = {}, .taps_x = {}, .taps_y = {}, .stride_x = {}, .stride_y = {}, "
                   ".dilation_x = {}, .dilation_y = {}, .operand_bytes = {}, .mode = InputMode::{}, .tile_n = {}, "
-                  ".tile_k = {}, .blocks = {}, .groups = {}, .teams = {}, .input_stages = {}, .weight_stages = {}, "
+                  ".tile_k = {}, .blocks = {}, .groups = {}, .teams = {}, .splits = {},  .input_stages = {}, "
+                  ".weight_stages = {}, "
                   ".ctas_per_sm = {}, .persistent = {}}}",
                   t.chunks, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.dilation_x, t.dilation_y, t.operand_bytes,
-                  kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups, t.teams, t.input_stages,
-                  t.weight_stages, t.ctas_per_sm, t.persistent));
-  epilogue.describe(source.type("Input", step.inputs[0].dtype), width, t.tile_n);
+                  kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups, t.teams, t.splits,
+                  t.input_stages, t.weight_stages, t.ctas_per_sm, t.persistent));
+  epilogue.describe(source.cluster(t.splits).type("Input", step.inputs[0].dtype), width, t.tile_n);
   return source;
 }
 
 void add_launches(const Step& step, const Sm90Layer& layer, const Sm90Tiling& tiling, const EpilogueForm& epilogue,
                   Candidates& plain, Candidates& variants) {
-  const int width = std::min(epilogue.natural_width(), tiling.tile_n / 4);
+  const int width = tiling.splits > 1 ? 4 : std::min(epilogue.natural_width(), tiling.tile_n / 4);
   const Source source = source_of(step, tiling, epilogue, width);
   for (const LaunchSetting& setting : kLaunchSettings) {
     const int least_bytes = setting.least_shared_kib * 1024;
     if (least_bytes != 0 && least_bytes <= tiling.shared_bytes() && !setting.release_early) continue;
     const auto set_up = [=, &step](SingleLaunch<Sm90Params>& kernel, WeightStore& store) {
       const Geometry& g = layer.geometry;
-      kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling))},
+      kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling)),
+                       static_cast<unsigned>(tiling.splits)},
                       static_cast<unsigned>(tiling.threads()),
                       static_cast<unsigned>(std::max(tiling.shared_bytes(), least_bytes)),
                       setting.release_early};

@@ -33,6 +33,7 @@ struct Form {
   int width = 1;
   int unroll = 1;
   uint32_t vectors = 0;
+  bool rows = false;   // Unrolled over rows.
   bool plain = false;  // With offsets of 64 bits.
 };
 
@@ -41,14 +42,42 @@ Candidate in_order(const Step& step, Loop loop, Form form) {
     layout.shape.back() /= form.width;
     layout.strides.back() *= form.width;
   }
-  Source source = source_of(step, "Pointwise", form.vectors);
+  Shape threads = loop[0].shape;
+  const int64_t rows = threads.size() > 1 ? threads.end()[-2] : 1;
+  if (form.rows && rows > 1) threads.end()[-2] = ceil_div(rows, form.unroll);
+  Source source = source_of(step, "Pointwise", form.vectors).constant("kRows", form.rows);
   source.constant("kWidth", form.width).constant("kUnroll", form.unroll).type("Offset", form.plain ? "i64" : "int");
-  const std::string name = fmt::format("pointwise_v{}_u{}{}", form.width, form.unroll, vector_suffix(form.vectors));
-  return single_launch<LoopParams>(form.plain ? "pointwise" : name, source, 0, [=](auto& kernel, WeightStore&) {
-    kernel.params = loop_params(loop);
-    kernel.shape = covering(loop[0].count(), int64_t{kLoopThreads} * form.unroll, kLoopThreads);
-    kernel.bind = [](LoopParams& params, const Launch& launch, const CudaQueue&) { bind_loop(params, launch); };
+  const std::string name =
+      fmt::format("pointwise_v{}_{}{}{}", form.width, form.rows ? 'r' : 'u', form.unroll, vector_suffix(form.vectors));
+  return single_launch<PointwiseParams>(form.plain ? "pointwise" : name, source, 0, [=](auto& kernel, WeightStore&) {
+    kernel.params = {static_cast<int>(rows), loop_params(loop)};
+    kernel.params.loop.extents = extents_of(threads);
+    kernel.shape =
+        covering(element_count(threads), int64_t{kLoopThreads} * (form.rows ? 1 : form.unroll), kLoopThreads);
+    kernel.bind = [](PointwiseParams& params, const Launch& launch, const CudaQueue&) {
+      bind_loop(params.loop, launch);
+    };
   });
+}
+
+void add_forms(const Request& request, const Loop& loop, int width, Candidates& found) {
+  const Step& step = request.step;
+  uint32_t vectors = 0;
+  for (size_t i = 0; width > 1 && i < step.inputs.size(); ++i)
+    if (runs_are_vectors(loop[i + 1], step.inputs[i].dtype, width)) vectors |= 1U << i;
+  vectors = vector_operands(vectors, request.query);
+
+  // More loads in flight pay once there are more threads than the GPU holds at a time.
+  const bool large = loop[0].count() / width > int64_t{request.gpu.sms} * 2048;
+  const int unroll = width > 1 ? 2 : 4;
+  const int64_t rows = loop[0].rank() > 1 ? loop[0].shape.end()[-2] : 1;
+  const size_t first = found.size();
+  for (const int count : {2 * unroll, unroll})
+    if (rows % count == 0 || rows > int64_t{4} * count || !request.query.wanted.empty())
+      found.push_back(in_order(step, loop, {width, count, vectors, true}));
+  found.push_back(in_order(step, loop, {width, unroll, vectors}));
+  found.push_back(in_order(step, loop, {width, 1, vectors}));
+  if (!large) std::reverse(found.begin() + static_cast<ptrdiff_t>(first), found.end());
 }
 
 // The axis other than the last along which the first input that does not follow the output runs.
@@ -101,21 +130,10 @@ void add_pointwise(const Request& request, Candidates& found) {
   }
 
   if (std::all_of(loop.begin(), loop.end(), offsets_fit_int)) {
-    const DType dtype = step.outputs[0].dtype;
-    const int widest = static_cast<int>(kBufferAlignment / size_of(dtype));
-    const bool vectors = runs_are_vectors(loop[0], dtype, widest);
-    for (const int width : {widest, 1}) {
-      if (width == widest && !vectors) continue;
-      uint32_t possible = 0;
-      for (size_t i = 0; width > 1 && i < step.inputs.size(); ++i)
-        if (runs_are_vectors(loop[i + 1], step.inputs[i].dtype, width)) possible |= 1U << i;
-      // More loads in flight pay once there are more threads than the GPU holds at a time.
-      const bool large = loop[0].count() / width > int64_t{request.gpu.sms} * 2048;
-      const int most = width > 1 ? 2 : 4;
-      for (const int unroll : {large ? most : 1, large ? 1 : most})
-        if (width > 1 || (unroll > 1 && (!vectors || !request.query.wanted.empty())))
-          found.push_back(in_order(step, loop, {width, unroll, vector_operands(possible, request.query)}));
-    }
+    const int widest = static_cast<int>(kBufferAlignment / size_of(step.outputs[0].dtype));
+    const bool vectors = runs_are_vectors(loop[0], step.outputs[0].dtype, widest);
+    if (vectors) add_forms(request, loop, widest, found);
+    if (!vectors || !request.query.wanted.empty()) add_forms(request, loop, 1, found);
   }
   found.push_back(in_order(step, loop, {.plain = true}));
 }

@@ -10,11 +10,14 @@ namespace {
 struct Team {
   int size;
   bool adjacent;
+  int held = 0;  // Terms that each member keeps in registers.
 
   int threads() const { return std::max(kLoopThreads, adjacent ? size : 32 * size); }
 };
 
-constexpr Team kTeams[] = {{1, false}, {8, false}, {32, false}, {8, true}, {32, true}, {128, true}, {1024, true}};
+constexpr Team kTeams[] = {{1, false, 16}, {8, false, 8},  {32, false, 8}, {4, true, 4}, {8, true, 16},
+                           {32, true, 4},  {32, true, 16}, {128, true, 8}, {1, false},   {8, false},
+                           {32, false},    {8, true},      {32, true},     {128, true},  {1024, true}};
 
 // The output and the input, walked over the results and over the terms of one.
 struct Loops {
@@ -41,7 +44,7 @@ std::optional<Loops> split_loops(const Step& step, std::span<const int> axes) {
 
 Candidate with_team(std::string name, Source source, const Loops& loops, Team team, DType sum) {
   source.type("Sum", sum).constant("kThreads", team.threads());
-  source.constant("kTeam", team.size).constant("kAdjacent", team.adjacent);
+  source.constant("kTeam", team.size).constant("kAdjacent", team.adjacent).constant("kHeld", team.held);
   return single_launch<ReductionParams>(std::move(name), source, 0, [=](auto& kernel, WeightStore&) {
     kernel.params = {extents_of(loops.terms[0].shape),
                      {strides_of(loops.terms[0]), strides_of(loops.terms[1])},
@@ -69,15 +72,16 @@ void add_teams(const Request& request, std::string_view family, Source source, s
   const size_t first = found.size();
   std::vector<double> costs;
   for (const Team team : kTeams) {
-    std::string name = fmt::format("{}_{}{}", family, team.adjacent ? "along" : "across", team.size);
+    std::string name = fmt::format("{}_{}{}_h{}", family, team.adjacent ? "along" : "across", team.size, team.held);
     const int64_t share = ceil_div(terms, team.size);
+    if (team.held > 0 && (share > team.held || loops->terms[0].rank() > 1)) continue;
     constexpr int64_t kLongestSum = 1 << 13;  // Beyond it, a thread's own sum rounds too much.
     const bool useful = (team.adjacent == adjacent || (team.size == 1 && terms <= 16)) && team.size <= 2 * terms &&
-                        (share <= kLongestSum || team.size == 1024);
+                        4 * share >= team.held && (share <= kLongestSum || team.size == 1024);
     if (!useful && name != request.query.wanted) continue;
     // A round trip for each four terms and one to share, for each wave of threads.
     const double waves = std::max(1.0, static_cast<double>(results * team.size) / (request.gpu.sms * 1024.0));
-    costs.push_back(waves * static_cast<double>(ceil_div(share, 4) + 1) + team.size / 256.0);
+    costs.push_back(waves * static_cast<double>(team.held > 0 ? 1 : ceil_div(share, 4) + 1) + team.size / 256.0);
     found.push_back(with_team(std::move(name), source, *loops, team, sum));
   }
   rank_by_cost(found, first, costs);

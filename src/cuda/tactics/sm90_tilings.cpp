@@ -18,8 +18,10 @@ constexpr int kMostStages = 16;
 
 struct Crew {
   int blocks, groups, teams, ctas_per_sm;
+  int splits = 1;
 };
-constexpr Crew kOneWaveCrews[] = {{1, 1, 1, 1}, {1, 1, 1, 2}, {1, 2, 1, 1}, {1, 4, 1, 1}};
+constexpr Crew kOneWaveCrews[] = {{1, 1, 1, 1},    {1, 1, 1, 2},    {1, 2, 1, 1},    {1, 4, 1, 1},    {1, 1, 1, 2, 2},
+                                  {1, 1, 1, 2, 4}, {1, 1, 1, 2, 8}, {1, 1, 1, 1, 2}, {1, 1, 1, 1, 4}, {1, 1, 1, 1, 8}};
 constexpr Crew kPersistentCrews[] = {{1, 1, 2, 1}, {2, 1, 2, 1}, {1, 2, 1, 1}, {2, 2, 1, 1}, {1, 1, 3, 1},
                                      {1, 1, 4, 1}, {2, 1, 4, 1}, {1, 1, 2, 2}, {2, 1, 2, 2}, {1, 2, 1, 2}};
 
@@ -29,7 +31,7 @@ int shared_budget(const Sm90Tiling& tiling) { return 228 * 1024 / tiling.ctas_pe
 // Leaves the stages and `persistent` to the caller.
 Sm90Tiling make_tiling(const Sm90Layer& layer, InputMode mode, int tile_n, int tile_k, Crew crew) {
   const Geometry& g = layer.geometry;
-  return {.chunks = divide_up(g.channels, tile_k),
+  return {.chunks = divide_up(g.channels, tile_k * crew.splits),
           .taps_x = g.x.taps,
           .taps_y = g.y.taps,
           .stride_x = g.x.stride,
@@ -43,6 +45,7 @@ Sm90Tiling make_tiling(const Sm90Layer& layer, InputMode mode, int tile_n, int t
           .blocks = crew.blocks,
           .groups = crew.groups,
           .teams = crew.teams,
+          .splits = crew.splits,
           .ctas_per_sm = crew.ctas_per_sm};
 }
 
@@ -63,7 +66,9 @@ bool is_correct(const Sm90Layer& layer, const Sm90Tiling& t) {
   constexpr int kMostGridRows = 65535;
   // A stage is released one step late, so a ring that wraps inside a tile needs two.
   const bool rings = t.input_stages >= std::min(2, t.loads_per_tile()) && (t.resident() || t.weight_stages >= 2);
-  return rings && can_load(layer, t) && t.fits_registers() && t.shared_bytes() <= shared_budget(t) &&
+  const bool cluster = t.splits == 1 || (t.splits % 2 == 0 && t.splits <= 8 && t.tile_n / 8 % t.splits == 0 &&
+                                         !t.persistent && t.blocks == 1);
+  return rings && cluster && can_load(layer, t) && t.fits_registers() && t.shared_bytes() <= shared_budget(t) &&
          (t.persistent || (t.teams == 1 && layer.tiles(t) <= kMostGridRows));
 }
 
@@ -96,7 +101,7 @@ bool fit_stages(Sm90Tiling& t, bool resident, int tiles_per_cta) {
 // What the busiest SM spends, with rates measured on an H100.
 double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
   constexpr double kBytesPerCycle = 64;  // From L2 to one SM.
-  const int ctas_per_sm = divide_up(layer.ctas(t) * layer.filter_tiles(t), layer.sms);
+  const int ctas_per_sm = divide_up(layer.ctas(t) * layer.filter_tiles(t) * t.splits, layer.sms);
   const double tiles = ctas_per_sm * divide_up(layer.tiles(t), layer.ctas(t));
   const double weights = static_cast<double>(t.steps()) * t.weight_step_bytes() / kBytesPerCycle;
   const double loads =
@@ -104,7 +109,8 @@ double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
   // A narrow wgmma waits for shared memory rather than for the tensor cores, and the loads write there too.
   const double products = t.tile_blocks() * t.steps() * (t.tile_k / 16.0);
   const double math = std::max(products * t.tile_n / 2, products * (18 + t.tile_n / 4.0) + loads / 4);
-  const double epilogue = t.tile_blocks() * (4.0 * t.tile_n + 100);
+  const double exchange = t.splits > 1 ? 300 + 4 * t.tile_n : 0;
+  const double epilogue = t.tile_blocks() * (4.0 * t.tile_n / t.splits + 100) + exchange;
   const double sum = math + loads + epilogue;
   const double steady =
       t.teams * ctas_per_sm > 1 ? std::max({math, loads, epilogue}) : std::max(math + epilogue, loads);
@@ -121,11 +127,21 @@ std::optional<Sm90Tiling> complete(const Sm90Layer& layer, Sm90Tiling t, bool on
   t.persistent = !(one_wave && small && t.steps() <= 80);
   if (!can_load(layer, t)) return std::nullopt;
   const int tiles_per_cta = divide_up(layer.tiles(t), layer.ctas(t));
-  const int64_t work = int64_t{layer.tiles(t)} * layer.filter_tiles(t);
+  const int64_t work = int64_t{layer.tiles(t)} * layer.filter_tiles(t) * t.splits;
+  // Splitting needs a depth that repays the exchange, a part of it for everyone, and an SM for each CTA.
+  if (t.splits > 1 && (t.steps() * t.splits * t.tile_k < 512 ||
+                       (t.splits - 1) * t.chunks * t.tile_k >= layer.geometry.channels || work > layer.sms * 9 / 8))
+    return std::nullopt;
   if (one_wave ? work > int64_t{layer.sms} * t.ctas_per_sm : tiles_per_cta < std::max(2, t.teams)) return std::nullopt;
   // At most a quarter of the filters computed may be padding.
   if (layer.filter_tiles(t) * t.tile_n >
       std::max(align_up(layer.filters, layer.filters > 16 ? 32 : 16), layer.filters * 4 / 3))
+    return std::nullopt;
+  // A CTA that leaves half of its SM to the next layer needs no more room.
+  Sm90Tiling half = t;
+  half.ctas_per_sm = 2;
+  if (one_wave && t.ctas_per_sm == 1 && t.groups == 1 && half.fits_registers() && fit_stages(half, true, 1) &&
+      half.input_stages == t.loads_per_tile())
     return std::nullopt;
   // A width between two powers of two must save something.
   if (layer.filter_tiles(t) * t.tile_n > align_up(layer.filters, static_cast<int>(std::bit_ceil<unsigned>(t.tile_n))))
@@ -174,8 +190,8 @@ int Sm90Layer::ctas(const Sm90Tiling& tiling) const {
 }
 
 std::string name_of(const Sm90Tiling& t) {
-  return fmt::format("sm90_{}_n{}_k{}_b{}_g{}_t{}_i{}_w{}_c{}_{}", kModeNames[static_cast<int>(t.mode)], t.tile_n,
-                     t.tile_k, t.blocks, t.groups, t.teams, t.input_stages, t.weight_stages, t.ctas_per_sm,
+  return fmt::format("sm90_{}_n{}_k{}_b{}_g{}_t{}_z{}_i{}_w{}_c{}_{}", kModeNames[static_cast<int>(t.mode)], t.tile_n,
+                     t.tile_k, t.blocks, t.groups, t.teams, t.splits, t.input_stages, t.weight_stages, t.ctas_per_sm,
                      t.persistent ? 'p' : 'u');
 }
 
@@ -188,14 +204,14 @@ std::optional<Sm90Tiling> tiling_named(std::string_view name, const Sm90Layer& l
   int weight_stages = 0;
   char loop = 0;
   // NOLINTNEXTLINE(cert-err34-c): no field is long enough to overflow.
-  if (std::sscanf(std::string(name).c_str(), "sm90_%7[^_]_n%3d_k%2d_b%1d_g%1d_t%1d_i%2d_w%2d_c%1d_%c", mode, &tile_n,
-                  &tile_k, &crew.blocks, &crew.groups, &crew.teams, &input_stages, &weight_stages, &crew.ctas_per_sm,
-                  &loop) != 10)
+  if (std::sscanf(std::string(name).c_str(), "sm90_%7[^_]_n%3d_k%2d_b%1d_g%1d_t%1d_z%1d_i%2d_w%2d_c%1d_%c", mode,
+                  &tile_n, &tile_k, &crew.blocks, &crew.groups, &crew.teams, &crew.splits, &input_stages,
+                  &weight_stages, &crew.ctas_per_sm, &loop) != 11)
     return std::nullopt;
   const auto* mode_name = std::find(std::begin(kModeNames), std::end(kModeNames), mode);
   if (mode_name == std::end(kModeNames) || std::count(std::begin(kTileWidths), std::end(kTileWidths), tile_n) == 0 ||
       (tile_k != 16 && tile_k != 32 && tile_k != 64) ||
-      std::min({crew.blocks, crew.groups, crew.teams, crew.ctas_per_sm}) < 1)
+      std::min({crew.blocks, crew.groups, crew.teams, crew.splits, crew.ctas_per_sm}) < 1)
     return std::nullopt;
   Sm90Tiling tiling = make_tiling(layer, static_cast<InputMode>(mode_name - kModeNames), tile_n, tile_k, crew);
   tiling.input_stages = input_stages;

@@ -27,7 +27,7 @@ struct Sm90Layer {
   int ctas(const Sm90Tiling& tiling) const;
 };
 
-// For example "sm90_halo_n64_k64_b1_g1_t3_i6_w0_c1_p": the tactic's fields in order, then persistent or unrolled.
+// For example "sm90_halo_n64_k64_b1_g1_t3_z1_i6_w0_c1_p": the tactic's fields in order, then persistent or unrolled.
 std::string name_of(const Sm90Tiling& tiling);
 // The tiling that a name starts with, if it is correct for the layer.
 std::optional<Sm90Tiling> tiling_named(std::string_view name, const Sm90Layer& layer);
