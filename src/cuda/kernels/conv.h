@@ -109,8 +109,12 @@ struct StemTiling {
   int ctas_per_sm;
 
   static constexpr int kSegments = 2;  // Runs of 16 outputs that a warp computes together.
-  constexpr int steps() const { return divide_up(taps_x * taps_y, 4); }
-  constexpr int patch_w() const { return (columns - 1) * stride_x + taps_x; }
+  // Taps are loaded in pairs along x, from an even pixel. With an odd stride, odd pixels read a second copy of the
+  // patch, which lies one pixel to the left.
+  constexpr int even_taps_x() const { return align_up(taps_x, 2); }
+  constexpr int copies() const { return 1 + stride_x % 2; }
+  constexpr int steps() const { return divide_up(even_taps_x() * taps_y, 4); }
+  constexpr int patch_w() const { return align_up((columns - 1) * stride_x + even_taps_x(), 2); }
   constexpr int patch_h() const { return (rows - 1) * stride_y + taps_y; }
   // A thread loads `pieces` pixels of a row, lanes() apart, in each of rounds() rows of the patch.
   constexpr int lanes(int pieces) const { return divide_up(patch_w(), pieces); }
@@ -124,7 +128,9 @@ struct StemTiling {
   }
   // Shared memory: the weights, then the patch.
   constexpr int weight_bytes() const { return passes * steps() * width * 128; }
-  constexpr int shared_bytes() const { return weight_bytes() + patch_w() * patch_h() * 8; }
+  // The copies start in opposite banks.
+  constexpr int copy_bytes() const { return align_up(patch_w() * patch_h() * 8, 128) + 64; }
+  constexpr int shared_bytes() const { return weight_bytes() + copies() * copy_bytes(); }
 };
 
 struct StemParams {

@@ -174,8 +174,8 @@ class MmaProduct {
                 : address_of(slice, kTileM + left + lane / 16 * 8 + lane % 8, k / 8 + lane / 8 % 2) + n * kRowBytes);
 #pragma unroll
         for (int m = 0; m < kWarpM / 16; ++m) {
-          warp_mma<typename Problem::Input>(sums[m] + n / 2, {a[m].x, a[m].z}, {a[m].y, a[m].w}, b.x, b.y);
-          warp_mma<typename Problem::Input>(sums[m] + n / 2 + 4, {a[m].x, a[m].z}, {a[m].y, a[m].w}, b.z, b.w);
+          warp_mma<typename Problem::Input>(sums[m] + n / 2, a[m], b.x, b.y);
+          warp_mma<typename Problem::Input>(sums[m] + n / 2 + 4, a[m], b.z, b.w);
         }
       }
     }

@@ -5,15 +5,15 @@
 
 namespace planish::cuda {
 
-// d[16 x 8] += a[16 x 16] * b[16 x 8]. `top` and `bottom` are this thread's share of rows lane / 4 and lane / 4 + 8.
+// d[16 x 8] += a[16 x 16] * b[16 x 8], each as ldmatrix loads it.
 template <class T>
-PLANISH_DEVICE void warp_mma(float* d, uint2 top, uint2 bottom, u32 b0, u32 b1) {
+PLANISH_DEVICE void warp_mma(float* d, uint4 a, u32 b0, u32 b1) {
 #define PLANISH_WARP_MMA(type)                               \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
       "{%0, %1, %2, %3};"                                    \
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
-      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1))
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
 #if PLANISH_ARCH >= 800
   if constexpr (kSame<T, Half>) {
     PLANISH_WARP_MMA("f16");
@@ -24,7 +24,7 @@ PLANISH_DEVICE void warp_mma(float* d, uint2 top, uint2 bottom, u32 b0, u32 b1) 
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
       "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-      : "r"(top.x), "r"(bottom.x), "r"(top.y), "r"(bottom.y), "r"(b0), "r"(b1));
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 #endif
 }
 

@@ -1,7 +1,7 @@
 // A network's first convolution, straight from an image of at most four channels in any layout, on mma.sync.
 //
 // A CTA stages the patch that a tile of outputs reads in shared memory, as pixels of four 16-bit channels. One step of
-// depth 16 is then four taps: lane q of each four holds tap q, and a row of its A fragment is one 8-byte load.
+// depth 16 is then four taps, and each 16-byte row that ldmatrix loads is two of them.
 // Meanwhile the patch of its next tile is on the way to its registers.
 #pragma once
 
@@ -16,6 +16,7 @@ class Stem {
   static constexpr int kWidth = kTiling.width, kSteps = kTiling.steps(), kSegments = StemTiling::kSegments;
   static constexpr int kPatchW = kTiling.patch_w(), kPieces = kTiling.best_pieces(), kRounds = kTiling.rounds(kPieces);
   static constexpr int kLanes = kTiling.lanes(kPieces), kRowsPerRound = kTiling.rows_per_round(kPieces);
+  static constexpr int kShiftedCopy = kTiling.copy_bytes() / 8 - 1;
   static constexpr int kWeightVectors = kTiling.weight_bytes() / 16;
   using Input = typename Config::Input;
   using Narrow = typename Config::Narrow;
@@ -104,21 +105,22 @@ class Stem {
   PLANISH_DEVICE static void stage(const Pixels& pixels) {
     for_each_pixel([&](int round, int piece, int x, int y, bool used) {
       const Input* c = pixels[round][piece];
-      if (used)
-        patch()[y * kPatchW + x] = {pack_pair<Narrow>(widen(c[0]), widen(c[1])),
-                                    pack_pair<Narrow>(widen(c[2]), widen(c[3]))};
+      const uint2 pixel = {pack_pair<Narrow>(widen(c[0]), widen(c[1])), pack_pair<Narrow>(widen(c[2]), widen(c[3]))};
+      if (used) patch()[y * kPatchW + x] = pixel;
+      if (used && kTiling.copies() > 1) patch()[kShiftedCopy + y * kPatchW + x] = pixel;
     });
   }
 
   // Taps past the last have no weight, and read the first again.
   static constexpr int tap_offset(int tap) {
-    return tap < kTiling.taps_x * kTiling.taps_y ? tap / kTiling.taps_x * kPatchW + tap % kTiling.taps_x : 0;
+    constexpr int kRow = kTiling.even_taps_x();
+    return tap < kRow * kTiling.taps_y ? tap / kRow * kPatchW + tap % kRow : 0;
   }
 
   // Segments [first, first + kSegments) of the tile, for 4 * kWidth filters.
   PLANISH_DEVICE static void compute(const Params& p, Corner corner, u32 first, int pass) {
     const u32 lane = threadIdx.x % 32, quad = lane % 4;
-    const auto x_of = [&](int segment) { return (first + segment) % (kTiling.columns / 16) * 16 + lane / 4; };
+    const auto x_of = [&](int segment) { return (first + segment) % (kTiling.columns / 16) * 16; };
     const auto y_of = [&](int segment) { return (first + segment) / (kTiling.columns / 16); };
     const int channel = ((blockIdx.y * kTiling.passes + pass) * 4 + quad) * kWidth;
     const auto bias = Vector<float, kWidth>::load(p.bias + channel * sizeof(float), true);
@@ -127,16 +129,17 @@ class Stem {
     const uint4* weights = shared_memory<uint4>() + pass * kSteps * kWidth * 8 + lane;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const int tap = quad < 2 ? (quad == 0 ? tap_offset(4 * step) : tap_offset(4 * step + 1))
-                               : (quad == 2 ? tap_offset(4 * step + 2) : tap_offset(4 * step + 3));
+      const int taps = tap_offset(4 * step) + int(lane / 16) * (tap_offset(4 * step + 2) - tap_offset(4 * step));
 #pragma unroll
       for (int segment = 0; segment < kSegments; ++segment) {
-        const uint2* a = patch() + y_of(segment) * kTiling.stride_y * kPatchW + x_of(segment) * kTiling.stride_x + tap;
+        const int x = (x_of(segment) + lane % 16) * kTiling.stride_x;
+        const int pixel = y_of(segment) * kTiling.stride_y * kPatchW + x + (x & 1) * kShiftedCopy;
+        const uint4 a = load_matrices<false>(u32(__cvta_generic_to_shared(patch())) + 8 * (pixel + taps));
 #pragma unroll
         for (int pair = 0; pair < kWidth / 4; ++pair) {
           const uint4 b = weights[(step * kWidth / 4 + pair) * 32];
-          warp_mma<Narrow>(sums[segment] + 8 * pair, a[0], a[8 * kTiling.stride_x], b.x, b.y);
-          warp_mma<Narrow>(sums[segment] + 8 * pair + 4, a[0], a[8 * kTiling.stride_x], b.z, b.w);
+          warp_mma<Narrow>(sums[segment] + 8 * pair, a, b.x, b.y);
+          warp_mma<Narrow>(sums[segment] + 8 * pair + 4, a, b.z, b.w);
         }
       }
     }
@@ -144,7 +147,8 @@ class Stem {
     const Geometry& g = p.geometry;
 #pragma unroll
     for (int i = 0; i < 2 * kSegments; ++i) {
-      const int segment = i / 2, half = i % 2, x = corner.x + x_of(segment) + 8 * half, y = corner.y + y_of(segment);
+      const int segment = i / 2, half = i % 2, x = corner.x + x_of(segment) + 8 * half + lane / 4,
+                y = corner.y + y_of(segment);
       const Pixel pixel{(u32(corner.n) * g.y.out + y) * g.x.out + x, x < g.x.out && y < g.y.out};
       float results[kWidth];
 #pragma unroll

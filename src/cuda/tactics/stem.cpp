@@ -13,20 +13,22 @@ constexpr Tile kTiles[] = {{32, 8, 4, 4}, {32, 8, 4, 3}, {16, 16, 4, 3}, {32, 16
                            {32, 8, 8, 1}, {32, 4, 4, 4}, {32, 4, 4, 2},  {16, 8, 4, 4},  {16, 8, 4, 2}};
 constexpr int kMostTaps = 128;  // The loop over them is unrolled.
 
-// B fragments as a warp loads them: [pass][step][pair of 8 columns][lane][column of the pair][channel].
+// B fragments as a warp loads them: [pass][step][pair of 8 columns][lane][column of the pair][register][element].
 Memory pack_stem(const Step& step, WeightStore& store, const StemTiling& tiling, int64_t passes) {
   const int64_t count = passes * tiling.steps() * tiling.width * 64;
+  const auto pack = [&](WeightPacker& packer) {
+    for (int i = 0; i < count; ++i) {
+      const int pairs = tiling.width / 4;
+      const int lane = i / 8 % 32;
+      const int column = i / 256 % pairs * 16 + i / 4 % 2 * 8 + lane / 4;
+      const int filter = i / 256 / pairs / tiling.steps() * 4 * tiling.width + channel_of_column(column, tiling.width);
+      const int k = i / 256 / pairs % tiling.steps() * 16 + i / 2 % 2 * 8 + lane % 4 * 2 + i % 2;
+      const int x = k / 4 % tiling.even_taps_x();
+      if (x < tiling.taps_x) packer.put(i, filter, k % 4, k / 4 / tiling.even_taps_x() * tiling.taps_x + x);
+    }
+  };
   return pack_weights(step, store, fmt::format("stem {} {}", tiling.width, passes), activation_type(step.precision),
-                      count, [&](WeightPacker& packer) {
-                        for (int i = 0; i < count; ++i) {
-                          const int pairs = tiling.width / 4;
-                          const int lane = i / 8 % 32;
-                          const int column = i / 256 % pairs * 16 + i / 4 % 2 * 8 + lane / 4;
-                          const int pass = i / 256 / pairs / tiling.steps();
-                          packer.put(i, pass * 4 * tiling.width + channel_of_column(column, tiling.width), i % 4,
-                                     i / 256 / pairs % tiling.steps() * 4 + lane % 4);
-                        }
-                      });
+                      count, pack);
 }
 
 int64_t tiles_of(const Geometry& geometry, const StemTiling& tiling) {
@@ -104,7 +106,7 @@ void add_stem(const Request& request, Candidates& found) {
   for (const Tile tile : kTiles) {
     const StemTiling tiling{geometry->channels, x.taps,    y.taps,     x.stride,        y.stride, width, passes,
                             tile.columns,       tile.rows, tile.warps, tile.ctas_per_sm};
-    const int registers = 72 + tiling.channels * tiling.best_pieces() * tiling.rounds(tiling.best_pieces());
+    const int registers = 80 + tiling.channels * tiling.best_pieces() * tiling.rounds(tiling.best_pieces());
     if (tiling.shared_bytes() > request.gpu.shared_bytes ||
         registers > std::min(255, 2048 / (tile.warps * tile.ctas_per_sm)))
       continue;
