@@ -33,8 +33,10 @@ class CudaTarget final : public Target {
           {.name = std::move(candidate.name),
            .source = candidate.source,
            .packed_inputs = candidate.packed_inputs,
-           .prepare = [&step, programs = programs_, source = candidate.source, prepare = std::move(candidate.prepare)](
-                          WeightStore& weights) { return prepare(step, programs->load(source), weights); }});
+           .prepare = [&step, programs = programs_, source = candidate.source, setting = candidate.setting,
+                       prepare = std::move(candidate.prepare)](WeightStore& weights) {
+             return prepare(step, programs->load(source), setting, weights);
+           }});
     }
     return tactics;
   }

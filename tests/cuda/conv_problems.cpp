@@ -83,7 +83,7 @@ std::vector<Step> tensor_core_convolutions() {
       half({{3, 16, 125, 131}, 32, kThree, 1, silu_then_add()}),
       half({{5, 72, 67, 67}, 192, kOne, 1, add_then_relu()}),
       half({{9, 128, 37, 37}, 256, square_window(2, 2, 0), 1, silu()}),
-      half({{1, 1024, 4500, 1}, 512, kOne}),
+      half({{1, 1024, 3, 1500}, 512, kOne}),
       with_odd_operands({{2, 32, 7, 9}, 40, kThree}, Precision::kFp16),
       conv_step({{1, 48, 9, 9}, 64, kThree, 1, silu_then_add()}, Precision::kBf16),
       mixed,

@@ -99,6 +99,20 @@ TEST_F(Gpu, ARecordingKeepsItsOrderAndTakesNewAddresses) {
   EXPECT_EQ(count_of(kSteps, *queue, output), Increment::kCount);
 }
 
+TEST_F(Gpu, BranchesThatRunSideBySideKeepTheirOwnOrder) {
+  constexpr size_t kBranches = 3;
+  constexpr size_t kRounds = 20;
+  const Increment increment(*target_);
+  const std::unique_ptr<Queue> queue = target_->make_queue();
+  std::vector<Memory> buffers(2 * kBranches);
+  for (Memory& buffer : buffers) buffer = zeros(*target_);
+  const std::unique_ptr<Recording> recording = queue->record(kBranches * kRounds, [&](size_t i) {
+    increment.run(*queue, buffers[i % buffers.size()], buffers[(i + kBranches) % buffers.size()]);
+  });
+  for (int i = 0; i < 10; ++i) recording->replay();
+  for (size_t i = 0; i < kBranches; ++i) EXPECT_EQ(count_of(10 * kRounds, *queue, buffers[i]), Increment::kCount);
+}
+
 TEST_F(Gpu, AQueueSurvivesAFailedRecordingAndWorksFromAnyThread) {
   const Increment increment(*target_);
   const std::unique_ptr<Queue> queue = target_->make_queue();

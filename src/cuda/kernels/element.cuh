@@ -161,6 +161,23 @@ PLANISH_DEVICE T* shared_memory() {
   return reinterpret_cast<T*>(dynamic_shared);
 }
 
+// A float of any of the three kinds, or zero. Dozens of branches around plain loads can take NVRTC minutes.
+template <class T>
+PLANISH_DEVICE T load_if(bool valid, const T* from) {
+  T value = {};
+  const u64 address = __cvta_generic_to_global(from);
+  if constexpr (kNarrow<T>) {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u16 %0, [%1];}"
+                 : "+h"(value.bits)
+                 : "l"(address), "r"(u32(valid)));
+  } else {
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.f32 %0, [%1];}"
+                 : "+f"(value)
+                 : "l"(address), "r"(u32(valid)));
+  }
+  return value;
+}
+
 // Adjacent floats of any of the three kinds, 8 bytes or a multiple of 16, as they lie in memory. Loads and stores are
 // predicated rather than branched around, so that the compiler can interleave the work on several vectors.
 template <class T, int kCount>

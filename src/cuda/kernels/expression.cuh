@@ -160,7 +160,13 @@ struct Fragment {
 
   PLANISH_DEVICE void load(u64 address, i64 stride, int valid) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = i < valid ? widen(global<T>(address)[i * stride]) : Computed<T>(0);
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kSame<Computed<T>, float>) {
+        values[i] = widen(load_if(i < valid, global<T>(address) + i * stride));
+      } else {
+        values[i] = i < valid ? global<T>(address)[i * stride] : T(0);
+      }
+    }
   }
   PLANISH_DEVICE Computed<T> operator[](int i) const { return values[i]; }
   PLANISH_DEVICE void flip(u32) {}

@@ -96,9 +96,9 @@ class Stem {
       const int start = (left + x - piece * kLanes) * step + (top + y) * int(p.input.y);
 #pragma unroll
       for (int c = 0; c < 4; ++c)
-        pixels[round][piece][c] = c < kTiling.channels && inside
-                                      ? (image + (start + c * int(p.input.channel)))[piece * kLanes * step]
-                                      : Input{};
+        pixels[round][piece][c] =
+            c < kTiling.channels ? load_if(inside, image + (start + c * int(p.input.channel)) + piece * kLanes * step)
+                                 : Input{};
     });
   }
 

@@ -7,17 +7,6 @@
 namespace planish::cuda {
 namespace {
 
-// They change how a kernel overlaps its neighbours, so only timing it inside the chain can choose among them.
-struct LaunchSetting {
-  std::string_view suffix;
-  // CTAs that start early go wherever there is room beside the running layer, often several to one SM while others get
-  // none. Asking for over a third or half of an SM's shared memory spreads them.
-  int least_shared_kib;
-  bool release_early;
-};
-constexpr LaunchSetting kLaunchSettings[] = {
-    {"", 0, false}, {"+s76", 76, false}, {"+s114", 114, false}, {"+early", 0, true}, {"+s114_early", 114, true}};
-
 // The kernel's image of them in shared memory, swizzle included, so that plain bulk copies load them:
 // [tile of filters][chunk][tap][column][tile_k].
 Memory pack_swizzled(const Step& step, WeightStore& store, const Sm90Layer& layer, const Sm90Tiling& t, int width) {
@@ -86,45 +75,40 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
   return source;
 }
 
-void add_launches(const Step& step, const Sm90Layer& layer, const Sm90Tiling& tiling, const EpilogueForm& epilogue,
-                  Candidates& plain, Candidates& variants) {
+Candidate sm90_tactic(const Step& step, const Sm90Layer& layer, const Sm90Tiling& tiling,
+                      const EpilogueForm& epilogue) {
   const int width = tiling.splits > 1 ? 4 : std::min(epilogue.natural_width(), tiling.tile_n / 4);
-  const Source source = source_of(step, tiling, epilogue, width);
-  for (const LaunchSetting& setting : kLaunchSettings) {
-    const int least_bytes = setting.least_shared_kib * 1024;
-    if (least_bytes != 0 && least_bytes <= tiling.shared_bytes() && !setting.release_early) continue;
-    const auto set_up = [=, &step](SingleLaunch<Sm90Params>& kernel, WeightStore& store) {
-      const Geometry& g = layer.geometry;
-      kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling)),
-                       static_cast<unsigned>(tiling.splits)},
-                      static_cast<unsigned>(tiling.threads()),
-                      static_cast<unsigned>(std::max(tiling.shared_bytes(), least_bytes)),
-                      setting.release_early};
-      kernel.params = {.weights = kernel.hold(pack_swizzled(step, store, layer, tiling, width)),
-                       .bias = kernel.hold(pack_bias(step, store)),
-                       .pad_x = g.x.pad,
-                       .pad_y = g.y.pad,
+  const auto set_up = [=, &step](SingleLaunch<Sm90Params>& kernel, WeightStore& store) {
+    const Geometry& g = layer.geometry;
+    kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling)),
+                     static_cast<unsigned>(tiling.splits)},
+                    static_cast<unsigned>(tiling.threads()),
+                    static_cast<unsigned>(tiling.shared_bytes())};
+    kernel.params = {.weights = kernel.hold(pack_swizzled(step, store, layer, tiling, width)),
+                     .bias = kernel.hold(pack_bias(step, store)),
+                     .pad_x = g.x.pad,
+                     .pad_y = g.y.pad,
 
-                       .batch = g.batch,
-                       .out_h = g.y.out,
-                       .out_w = g.x.out,
-                       .pixels = static_cast<u32>(g.pixels()),
-                       .tiles = static_cast<u32>(layer.tiles(tiling)),
-                       .columns = Divisor::of(layer.columns(tiling)),
-                       .rows = Divisor::of(layer.rows(tiling)),
-                       .epilogue = epilogue.params()};
-      const int64_t pitch = step.inputs[0].layout.pixel_pitch().value_or(0);
-      kernel.bind = [g, pitch, tiling, epilogue](Sm90Params& params, const Launch& launch, const CudaQueue& queue) {
-        const ContextScope scope = queue.device().enter();
-        encode_input_map(params.input_map, launch.inputs[0], g, pitch, tiling);
+                     .batch = g.batch,
+                     .out_h = g.y.out,
+                     .out_w = g.x.out,
+                     .pixels = static_cast<u32>(g.pixels()),
+                     .tiles = static_cast<u32>(layer.tiles(tiling)),
+                     .columns = Divisor::of(layer.columns(tiling)),
+                     .rows = Divisor::of(layer.rows(tiling)),
+                     .epilogue = epilogue.params()};
+    const int64_t pitch = step.inputs[0].layout.pixel_pitch().value_or(0);
+    kernel.bind = [g, pitch, tiling, epilogue](Sm90Params& params, const Launch& launch, const CudaQueue& queue) {
+      const ContextScope scope = queue.device().enter();
+      encode_input_map(params.input_map, launch.inputs[0], g, pitch, tiling);
 
-        epilogue.bind(params.epilogue, launch);
-      };
+      epilogue.bind(params.epilogue, launch);
     };
-    const std::string name = name_of(tiling) + epilogue.suffix() + std::string(setting.suffix);
-    (setting.suffix.empty() ? plain : variants)
-        .push_back(single_launch<Sm90Params>(name, source, kWeightsAndBias, set_up));
-  }
+  };
+  Candidate candidate = single_launch<Sm90Params>(name_of(tiling) + epilogue.suffix(),
+                                                  source_of(step, tiling, epilogue, width), kWeightsAndBias, set_up);
+  candidate.spread_from = tiling.shared_bytes();
+  return candidate;
 }
 
 }  // namespace
@@ -144,9 +128,7 @@ void add_conv_sm90(const Request& request, Candidates& found) {
   const std::optional<Sm90Tiling> wanted = tiling_named(request.query.wanted, layer);
   if (wanted && std::count(tilings.begin(), tilings.end(), *wanted) == 0) tilings.push_back(*wanted);
 
-  Candidates variants;
-  for (const Sm90Tiling& tiling : tilings) add_launches(step, layer, tiling, epilogue, found, variants);
-  std::move(variants.begin(), variants.end(), std::back_inserter(found));
+  for (const Sm90Tiling& tiling : tilings) found.push_back(sm90_tactic(step, layer, tiling, epilogue));
 }
 
 }  // namespace planish::cuda

@@ -1,6 +1,8 @@
 // The families of tactics, and what they share.
 #pragma once
 
+#include <algorithm>
+
 #include "backend/weight_store.h"
 #include "base/math.h"
 #include "cuda/kernels/loop.h"
@@ -32,6 +34,11 @@ void add_softmax(const Request& request, Candidates& found);
 void add_gather(const Request& request, Candidates& found);
 void add_resize(const Request& request, Candidates& found);
 
+// Whether the wanted tactic is this one, with any launch setting.
+inline bool is_wanted(const Request& request, std::string_view name) {
+  return request.query.wanted.substr(0, request.query.wanted.find('+')) == name;
+}
+
 // A kernel of one launch. Each run copies the parameters and has `bind` put the addresses in.
 template <class Params>
 struct SingleLaunch final : Kernel {
@@ -57,11 +64,13 @@ struct SingleLaunch final : Kernel {
 template <class Params, class SetUp>
 Candidate single_launch(std::string name, const Source& source, uint32_t packed_inputs, SetUp set_up) {
   return {std::move(name), source.text(), packed_inputs,
-          [set_up](const Step& step, const Program& program, WeightStore& weights) {
+          [set_up](const Step& step, const Program& program, LaunchSetting setting, WeightStore& weights) {
             auto kernel = std::make_shared<SingleLaunch<Params>>();
             kernel->step = &step;
             kernel->program = program;
             set_up(*kernel, weights);
+            kernel->shape.shared_bytes = std::max(kernel->shape.shared_bytes, setting.least_shared_bytes);
+            kernel->shape.release_early = setting.release_early;
             return std::shared_ptr<const Kernel>(std::move(kernel));
           }};
 }

@@ -40,7 +40,7 @@ void add_tilings(const Request& request, const Product& product, int columns, co
     Candidate candidate = make(
         tiling, source, covering(product.ctas(tile), 1, 32 * tiling.warps_m * tiling.warps_n, tiling.shared_bytes()));
     const bool too_wide = columns == 0 && tile.columns >= 2 * std::max<int64_t>(product.columns, 32);
-    if ((outclassed || too_wide) && candidate.name != request.query.wanted) continue;
+    if ((outclassed || too_wide) && !is_wanted(request, candidate.name)) continue;
     found.push_back(std::move(candidate));
     // Loading a row of a slice takes as long as about 64 of its products.
     const int64_t per_cta = tile.rows * tile.columns + 64 * (tile.rows + tile.columns);

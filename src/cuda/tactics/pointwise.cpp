@@ -125,7 +125,7 @@ void add_pointwise(const Request& request, Candidates& found) {
   const bool fills_squares = crossing && std::min(loop[0].shape[*crossing], loop[0].shape.back()) >= 8;
   if (fills_squares) {
     found.push_back(transposing(step, loop, *crossing));
-  } else if (request.query.wanted == "transpose" && loop[0].rank() >= 2) {
+  } else if (is_wanted(request, "transpose") && loop[0].rank() >= 2) {
     found.push_back(transposing(step, loop, crossing.value_or(0)));
   }
 

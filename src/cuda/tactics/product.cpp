@@ -75,7 +75,7 @@ void add_tiles(const Request& request, const Product& product, const std::functi
   std::vector<double> costs;
   for (const Tile tile : kTiles) {
     Candidate candidate = make(tile);
-    if (outclassed && candidate.name != request.query.wanted) continue;
+    if (outclassed && !is_wanted(request, candidate.name)) continue;
     found.push_back(std::move(candidate));
     costs.push_back(cost_of(product, tile, request.gpu));
   }

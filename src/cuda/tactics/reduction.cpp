@@ -78,7 +78,7 @@ void add_teams(const Request& request, std::string_view family, Source source, s
     constexpr int64_t kLongestSum = 1 << 13;  // Beyond it, a thread's own sum rounds too much.
     const bool useful = (team.adjacent == adjacent || (team.size == 1 && terms <= 16)) && team.size <= 2 * terms &&
                         4 * share >= team.held && (share <= kLongestSum || team.size == 1024);
-    if (!useful && name != request.query.wanted) continue;
+    if (!useful && !is_wanted(request, name)) continue;
     // A round trip for each four terms and one to share, for each wave of threads.
     const double waves = std::max(1.0, static_cast<double>(results * team.size) / (request.gpu.sms * 1024.0));
     costs.push_back(waves * static_cast<double>(team.held > 0 ? 1 : ceil_div(share, 4) + 1) + team.size / 256.0);
