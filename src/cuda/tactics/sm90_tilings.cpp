@@ -100,18 +100,18 @@ bool fit_stages(Sm90Tiling& t, bool resident, int tiles_per_cta) {
 
 // What the busiest SM spends, with rates measured on an H100.
 double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
-  const double bytes_per_cycle = t.persistent ? 64 : 48;  // From L2 to one SM.
+  constexpr double kBytesPerCycle = 64;  // From L2 to one SM.
   const int ctas_per_sm = divide_up(layer.ctas(t) * layer.filter_tiles(t) * t.splits, layer.sms);
   const double tiles = ctas_per_sm * divide_up(layer.tiles(t), layer.ctas(t));
-  const double weights = static_cast<double>(t.steps()) * t.weight_step_bytes() / bytes_per_cycle;
+  const double weights = static_cast<double>(t.steps()) * t.weight_step_bytes() / kBytesPerCycle;
   // In a small layer, all CTAs fetch the same few pixels again for each tap.
-  const double crowding = t.mode == InputMode::kIm2col && !t.persistent ? 1.3 : 1;
+  const double crowding = t.mode == InputMode::kIm2col && !t.persistent ? 1.6 : 1;
   const double loads =
-      crowding * t.loads_per_tile() * t.input_stage_bytes() / bytes_per_cycle + (t.resident() ? 0 : weights);
+      crowding * t.loads_per_tile() * t.input_stage_bytes() / kBytesPerCycle + (t.resident() ? 0 : weights);
   // A narrow wgmma waits for shared memory rather than for the tensor cores, and the loads write there too.
   const double products = t.tile_blocks() * t.steps() * (t.tile_k / 16.0);
   const double math = std::max(products * t.tile_n / 2, products * (18 + t.tile_n / 4.0) + loads / 4);
-  const double exchange = t.splits > 1 ? 450 + 10 * t.tile_n : 0;
+  const double exchange = t.splits > 1 ? 600 + 12 * t.tile_n : 0;
   const double epilogue = t.tile_blocks() * (4.0 * t.tile_n / t.splits + 100) + exchange;
   const double sum = math + loads + epilogue;
   const double steady =
@@ -239,15 +239,16 @@ std::vector<Sm90Tiling> promising_tilings(const Sm90Layer& layer) {
   }
   std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
 
+  // The cost of a cluster is the least certain, so those may not crowd out the rest.
+  const auto clustered = [](const auto& entry) { return entry.second.splits > 1; };
+  const auto alone = std::find_if_not(ranked.begin(), ranked.end(), clustered);
   std::vector<Sm90Tiling> tilings;
-  for (const auto& entry : ranked) {
+  size_t clusters = 0;
+  for (const auto& [cycles, tiling] : ranked) {
     constexpr double kFixedCycles = 1000;  // Of any launch.
-    if (tilings.size() == kMostTilings || entry.first > 1.7 * ranked[0].first + kFixedCycles) break;
-    // The cost of a cluster is the least certain, so they may not crowd out the rest.
-    const auto clustered = [](const Sm90Tiling& tiling) { return tiling.splits > 1; };
-    if (clustered(entry.second) && std::count_if(tilings.begin(), tilings.end(), clustered) == kMostTilings / 3)
-      continue;
-    if (std::count(tilings.begin(), tilings.end(), entry.second) == 0) tilings.push_back(entry.second);
+    if (tilings.size() == kMostTilings || alone == ranked.end() || cycles > 1.7 * alone->first + kFixedCycles) break;
+    if (tiling.splits > 1 && (cycles > 1.1 * alone->first || ++clusters > kMostTilings / 3)) continue;
+    if (std::count(tilings.begin(), tilings.end(), tiling) == 0) tilings.push_back(tiling);
   }
   return tilings;
 }
