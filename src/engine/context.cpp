@@ -7,7 +7,8 @@ namespace planish {
 struct Context::State {
   const Engine& engine;
   Executor executor{engine.target()};
-  SegmentWalk walk{engine.segments(), executor};
+  SegmentWalk walk{executor};
+  Segments* segments = nullptr;
   std::shared_ptr<const Segment> first;
   std::vector<Tensor> inputs;          // From set_inputs(): the CPU reads them in place.
   std::vector<GrowingBuffer> staging;  // For host tensors: the inputs, then the outputs.
@@ -20,7 +21,8 @@ struct Context::State {
 
   void set_shapes(std::span<const TensorType> types) {
     phase = Phase::kNew;
-    first = engine.segments().first(types);
+    segments = &engine.segments_for(types);
+    first = segments->first(types);
   }
 
   void require_inputs() const {
@@ -94,7 +96,7 @@ void Context::enqueue() {
   if (state.is_one_segment()) {
     state.bound_runner().enqueue();
   } else {
-    state.walk.run(state.first, state.inputs, state.boundary);
+    state.walk.run(*state.segments, state.first, state.inputs, state.boundary);
   }
   if (state.phase == State::Phase::kGivenTensors) state.phase = State::Phase::kRanOnTensors;
 }
@@ -130,7 +132,7 @@ std::vector<Context::LayerTime> Context::profile() {
   enqueue();
   std::vector<LayerTime> times;
   if (!state.is_one_segment()) {
-    state.walk.run(state.first, state.inputs, state.boundary, &times);
+    state.walk.run(*state.segments, state.first, state.inputs, state.boundary, &times);
     return times;
   }
   const std::vector<double> seconds = state.bound_runner().profile();

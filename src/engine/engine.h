@@ -21,6 +21,8 @@ struct Interface {
 // The inputs and outputs in declared order. It compiles nothing and needs no device. Where the model cannot be
 // lowered, the outputs are as the model declares them.
 Interface interface_of(const Blueprint& blueprint);
+// The same at the shapes that the first profile is tuned at. Fails if those are not valid.
+Interface interface_at_opt(const Blueprint& blueprint);
 
 struct LayerInfo {
   std::string op;                  // "Conv"
@@ -36,7 +38,7 @@ struct BuildReport {
   std::string device;                      // "cpu" or "cuda:0".
   std::string device_name;                 // "NVIDIA H100 80GB HBM3".
   Precision precision = Precision::kFp32;  // What the target computes in.
-  std::vector<Shape> input_shapes;         // What it was tuned at; the rest is for these shapes too.
+  std::vector<Shape> input_shapes;         // What its first profile was tuned at; the rest is for these shapes too.
   size_t model_nodes = 0;
   std::vector<LayerInfo> layers;
   int64_t weight_bytes = 0;
@@ -59,11 +61,12 @@ class Engine {
   // With what was learnt on this target. Pass it to save_blueprint().
   const Blueprint& blueprint() const;
   Target& target() const;
-  Segments& segments() const;  // For contexts.
+  // For contexts: those of the profile that suits these inputs best.
+  Segments& segments_for(std::span<const TensorType> inputs) const;
+
+  struct State;
 
  private:
-  struct State;
-  class Builder;
   std::unique_ptr<State> state_;
 };
 

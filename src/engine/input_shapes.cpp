@@ -7,7 +7,7 @@
 
 namespace planish {
 
-InputShapes::InputShapes(const onnx::Model& model, const BuildOptions& options) : model_(model) {
+InputShapes::InputShapes(const onnx::Model& model, const Profile& profile) : model_(model) {
   std::set<std::string> batch_symbols;
   for (const onnx::ValueInfo& info : model.graph.inputs) {
     Input& input = inputs_.emplace_back(Input{info.name, info.dtype.value_or(DType::kFloat32)});
@@ -19,12 +19,9 @@ InputShapes::InputShapes(const onnx::Model& model, const BuildOptions& options) 
     }
     if (info.shape->size() > 1 && !info.shape->front().symbol.empty()) batch_symbols.insert(info.shape->front().symbol);
   }
-  if (options.profiles.size() > 1) fail("an engine takes one profile of shapes, not {}", options.profiles.size());
-  for (const Profile& profile : options.profiles) {
-    apply(profile.min, &Axis::min, "--min-shape");
-    apply(profile.max, &Axis::max, "--max-shape");
-    apply(profile.opt, &Axis::opt, "--shape");
-  }
+  apply(profile.min, &Axis::min, "--min-shape");
+  apply(profile.max, &Axis::max, "--max-shape");
+  apply(profile.opt, &Axis::opt, "--shape");
   for (Input& input : inputs_) {
     for (size_t i = 0; input.axes && i < input.axes->size(); ++i) {
       Axis& axis = (*input.axes)[i];
@@ -52,6 +49,16 @@ void InputShapes::apply(const std::map<std::string, Shape>& shapes, int64_t Axis
       fail("{} gives {} for input \"{}\", which takes {}", flag, to_string(shape), input->name, describe(*input));
     for (size_t i = 0; i < shape.size(); ++i) axes[i].*bound = shape[i];
   }
+}
+
+std::vector<InputShapes> InputShapes::of_profiles(const onnx::Model& model, const BuildOptions& options) {
+  constexpr size_t kMostProfiles = 64;
+  if (options.profiles.size() > kMostProfiles)
+    fail("an engine takes at most {} profiles of shapes, not {}", kMostProfiles, options.profiles.size());
+  std::vector<InputShapes> all;
+  for (const Profile& profile : options.profiles.empty() ? std::vector<Profile>(1) : options.profiles)
+    all.emplace_back(model, profile);
+  return all;
 }
 
 bool InputShapes::dynamic() const {
@@ -108,6 +115,15 @@ void InputShapes::check(std::span<const TensorType> types) const {
                  : "build again with a --min-shape and --max-shape that include it");
     }
   }
+}
+
+bool InputShapes::admits(std::span<const TensorType> types) const {
+  const auto within = [](const Axis& axis, int64_t extent) { return extent >= axis.min && extent <= axis.max; };
+  return std::equal(
+      inputs_.begin(), inputs_.end(), types.begin(), types.end(), [&](const Input& input, const TensorType& type) {
+        return !input.axes ||
+               std::equal(input.axes->begin(), input.axes->end(), type.shape.begin(), type.shape.end(), within);
+      });
 }
 
 std::vector<onnx::InputSpec> InputShapes::specs(std::span<const TensorType> types) const {
@@ -196,7 +212,7 @@ std::vector<TensorType> InputShapes::typical() const {
   return tried[0];
 }
 
-std::vector<std::vector<TensorType>> InputShapes::others(const std::vector<TensorType>& typical) const {
+std::vector<std::vector<TensorType>> InputShapes::samples() const {
   const auto axis_of = [](const Input& input, size_t k) { return (*input.axes)[k]; };
   const auto other_batch = [&](const Input& input, size_t k, int64_t extent) {
     return !axis_of(input, k).batch ? extent : extent == 1 ? 2 : 1;
@@ -212,10 +228,10 @@ std::vector<std::vector<TensorType>> InputShapes::others(const std::vector<Tenso
       [&](const Input& input, size_t k, int64_t extent) {
         return axis_of(input, k).max < kMaxElements ? kMaxElements : extent;
       }};
-  std::vector<std::vector<TensorType>> found;
+  std::vector<std::vector<TensorType>> found = {typical()};
   for (const Choose& choose : choices) {
-    std::vector<TensorType> types = varied(typical, choose);
-    if (types != typical && std::find(found.begin(), found.end(), types) == found.end() && is_valid(types))
+    std::vector<TensorType> types = varied(found[0], choose);
+    if (std::find(found.begin(), found.end(), types) == found.end() && is_valid(types))
       found.push_back(std::move(types));
   }
   return found;
@@ -235,6 +251,19 @@ std::string InputShapes::suggest(std::span<const TensorType> types) const {
     if (!text.empty()) return "Valid shapes near these: " + text + ".";
   }
   return {};
+}
+
+void check_against(std::span<const InputShapes> profiles, std::span<const TensorType> types) {
+  std::string reasons;
+  for (const InputShapes& profile : profiles) {
+    try {
+      return profile.check(types);
+    } catch (const Error& error) {
+      if (profiles.size() == 1) throw;
+      reasons += fmt::format("\n  {}", error.what());
+    }
+  }
+  fail("the inputs suit none of the {} profiles:{}", profiles.size(), reasons);
 }
 
 }  // namespace planish

@@ -10,20 +10,22 @@ namespace planish {
 
 class InputShapes {
  public:
-  // Fails if a profile does not suit the model, which must outlive this.
-  InputShapes(const onnx::Model& model, const BuildOptions& options);
+  // Fails if the profile does not suit the model, which must outlive this.
+  InputShapes(const onnx::Model& model, const Profile& profile);
+  // One for each profile, and one where there is none.
+  static std::vector<InputShapes> of_profiles(const onnx::Model& model, const BuildOptions& options);
 
   bool dynamic() const;
   // As declared, with the extents that the profile pins. Empty where even the rank is unknown.
   Shape declared(size_t input) const;
   // Fails, naming the input, if a type is not the declared one or lies outside the profile.
   void check(std::span<const TensorType> types) const;
+  bool admits(std::span<const TensorType> types) const;  // Whether the extents lie within the bounds.
   std::vector<onnx::InputSpec> specs(std::span<const TensorType> types) const;
 
-  // The shapes to tune at: the profile's, with plausible extents for the rest. Fails if none are valid.
-  std::vector<TensorType> typical() const;
-  // Valid shapes that differ from `typical` as users' will: another batch, another size, the profile's bounds.
-  std::vector<std::vector<TensorType>> others(const std::vector<TensorType>& typical) const;
+  // The shapes to tune at: the profile's, with plausible extents for the rest. Then valid ones that differ from those
+  // as users' will: another batch, another size, the profile's bounds. Fails if none are valid.
+  std::vector<std::vector<TensorType>> samples() const;
   // Returns lower(). If that fails, the error also names valid shapes near `types`.
   onnx::Stage explaining(std::span<const TensorType> types, const std::function<onnx::Stage()>& lower) const;
   onnx::Stage first_stage(std::span<const TensorType> types) const;
@@ -47,6 +49,7 @@ class InputShapes {
   void apply(const std::map<std::string, Shape>& shapes, int64_t Axis::*bound, std::string_view flag);
   // With each extent that may vary chosen anew, within its bounds.
   std::vector<TensorType> varied(std::span<const TensorType> types, const Choose& choose) const;
+  std::vector<TensorType> typical() const;
   std::string suggest(std::span<const TensorType> types) const;
   bool is_valid(std::span<const TensorType> types) const;
   std::string describe(std::span<const TensorType> types) const;
@@ -55,5 +58,8 @@ class InputShapes {
   const onnx::Model& model_;
   std::vector<Input> inputs_;
 };
+
+// Fails, with each profile's reason, unless the types suit one of them.
+void check_against(std::span<const InputShapes> profiles, std::span<const TensorType> types);
 
 }  // namespace planish

@@ -11,4 +11,7 @@ namespace planish {
 Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
                          std::span<const std::vector<TensorType>> samples);
 
+// Makes `interface` hold for both.
+void widen(Interface& interface, const Interface& other);
+
 }  // namespace planish

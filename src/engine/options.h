@@ -19,7 +19,7 @@ struct Profile {
 // Kept in the engine file.
 struct BuildOptions {
   std::optional<Precision> precision;  // Unset: the model's own.
-  std::vector<Profile> profiles;       // At most one so far.
+  std::vector<Profile> profiles;       // Each is tuned; a run takes the one whose bounds and `opt` fit it best.
 };
 
 struct Device {

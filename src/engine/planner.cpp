@@ -39,8 +39,8 @@ LayerInfo describe(const PreparedStep& prepared) {
           .bytes = bytes_moved(step)};
 }
 
-Planner::Planner(Target& target, Precision precision, bool dynamic)
-    : target_(target), precision_(precision), dynamic_(dynamic), weights_(target) {}
+Planner::Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic)
+    : target_(target), precision_(precision), dynamic_(dynamic), weights_(weights) {}
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph);

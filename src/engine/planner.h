@@ -10,7 +10,7 @@ namespace planish {
 class Planner {
  public:
   // `precision` is one that the target has.
-  Planner(Target& target, Precision precision, bool dynamic);
+  Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic);
 
   Schedule schedule(Graph graph) const;
   // Chooses the tactics that later plans prefer for the same nodes.
@@ -23,7 +23,6 @@ class Planner {
   const Winners& winners() const { return winners_; }
   int64_t tactics_timed() const { return tactics_timed_; }
   const std::vector<std::string>& sources() const { return sources_; }  // Of tune() and anticipate().
-  int64_t weight_bytes() const { return weights_.bytes(); }
 
  private:
   void prepare(Plan& plan, std::span<const Tactic> tactics);
@@ -33,7 +32,7 @@ class Planner {
   Target& target_;
   const Precision precision_;
   const bool dynamic_;
-  WeightStore weights_;
+  WeightStore& weights_;
   Winners winners_;
   std::map<std::string, std::string> preferred_;  // Tactic names by role, which does not depend on extents.
   std::vector<std::string> sources_;

@@ -4,8 +4,8 @@
 
 namespace planish {
 
-void SegmentWalk::run(std::shared_ptr<const Segment> segment, Tensors inputs, std::span<std::byte* const> addresses,
-                      std::vector<Context::LayerTime>* times) {
+void SegmentWalk::run(Segments& segments, std::shared_ptr<const Segment> segment, Tensors inputs,
+                      std::span<std::byte* const> addresses, std::vector<Context::LayerTime>* times) {
   slots_.clear();
   output_slots_.clear();
   buffers_used_ = 0;
@@ -13,7 +13,7 @@ void SegmentWalk::run(std::shared_ptr<const Segment> segment, Tensors inputs, st
   while (true) {
     segment->plan ? run_plan(*segment, times) : interpret(*segment, times);
     if (segment->stage.last()) break;
-    segment = segments_.after(*segment, on_host(segment->stage.questions));
+    segment = segments.after(*segment, on_host(segment->stage.questions));
   }
   output_slots_ = segment->stage.output_slots;
 }

@@ -11,12 +11,12 @@ namespace planish {
 
 class SegmentWalk {
  public:
-  SegmentWalk(Segments& segments, Executor& executor) : segments_(segments), executor_(executor) {}
+  explicit SegmentWalk(Executor& executor) : executor_(executor) {}
 
   // `addresses` are those of the inputs on the target. It waits for the queue once for each segment that asks about
   // its results. With `times`, it also adds the time of each layer there.
-  void run(std::shared_ptr<const Segment> segment, Tensors inputs, std::span<std::byte* const> addresses,
-           std::vector<Context::LayerTime>* times = nullptr);
+  void run(Segments& segments, std::shared_ptr<const Segment> segment, Tensors inputs,
+           std::span<std::byte* const> addresses, std::vector<Context::LayerTime>* times = nullptr);
   std::vector<Tensor> outputs();
 
  private:
@@ -33,7 +33,6 @@ class SegmentWalk {
   std::vector<Tensor> on_host(const std::vector<int>& slots);
   GrowingBuffer& next_buffer();
 
-  Segments& segments_;
   Executor& executor_;
   std::vector<Slot> slots_;
   std::vector<int> output_slots_;

@@ -104,15 +104,11 @@ std::shared_ptr<const Segment> Segments::finish(Segment segment, bool whole_mode
   return (made->plan ? planned_ : interpreted_).insert(made->path, made);
 }
 
-std::vector<std::shared_ptr<const Segment>> Segments::pin() {
-  const std::lock_guard lock(mutex_);
-  pinning_ = false;
-  return pinned_;
-}
-
-void Segments::set_planner(MakePlan make_plan) {
+std::vector<std::shared_ptr<const Segment>> Segments::pin(MakePlan make_plan) {
   const std::lock_guard lock(mutex_);
   make_plan_ = std::move(make_plan);
+  pinning_ = false;
+  return pinned_;
 }
 
 }  // namespace planish

@@ -35,10 +35,9 @@ class Segments {
   std::shared_ptr<const Segment> first(std::span<const TensorType> inputs);
   std::shared_ptr<const Segment> after(const Segment& segment, Tensors answers);
 
-  // Keeps for good the plans made so far, and with them the weights, and returns the segments in the order made.
-  std::vector<std::shared_ptr<const Segment>> pin();
-  // Plans that are not cached are made this way from now on.
-  void set_planner(MakePlan make_plan);
+  // Keeps for good the segments made so far, and with them the weights, and returns them in the order made. From now
+  // on, plans are made the new way.
+  std::vector<std::shared_ptr<const Segment>> pin(MakePlan make_plan);
 
  private:
   std::shared_ptr<const Segment> finish(Segment segment, bool whole_model);

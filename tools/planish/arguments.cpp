@@ -68,24 +68,60 @@ Device parse_device(const std::string& text) {
   return {Device::Kind::kCuda, *ordinal};
 }
 
-// NAME:1x3x640x640. The name may itself hold colons, or be left out.
-void add_shapes(CLI::App& command, const std::string& flag, const std::string& help, Shapes& target) {
-  add_repeated(command, flag, "NAME:1x3x640x640", help, [flag, &target](const Strings& values) {
+// NAME:VALUE, again and again. The name may itself hold colons, or be left out. `take` says whether the value is good.
+void add_named(CLI::App& command, const std::string& flag, const std::string& example, const std::string& help,
+               const std::function<bool(const std::string& name, std::string_view value)>& take) {
+  add_repeated(command, flag, "NAME:" + example, help, [=](const Strings& values) {
     for (const std::string& text : values) {
       const size_t colon = text.rfind(':');
       const bool named = colon != std::string::npos;
-      Shape shape;
-      for (size_t at = named ? colon + 1 : 0; at <= text.size();) {
-        const size_t end = std::min(text.find('x', at), text.size());
-        const auto extent = number_within(text.substr(at, end - at), int64_t{0}, kMaxElements);
-        if (!extent) refuse(flag, text, "an input's name and its shape, such as images:1x3x640x640");
-        shape.push_back(*extent);
-        at = end + 1;
-      }
-      if (!target.emplace(named ? text.substr(0, colon) : "", shape).second)
-        refuse(flag, text, "the first shape given for that input");
+      if (!take(named ? text.substr(0, colon) : "", text.substr(named ? colon + 1 : 0)))
+        refuse(flag, text, fmt::format("an input's name and a value, such as images:{}", example));
     }
   });
+}
+
+// Empty if any is not a number within the bounds.
+template <class T>
+std::vector<T> numbers_within(std::string_view text, char separator, T low, T high) {
+  std::vector<T> numbers;
+  for (size_t at = 0; at <= text.size();) {
+    const size_t end = std::min(text.find(separator, at), text.size());
+    const std::optional<T> number = number_within(text.substr(at, end - at), low, high);
+    if (!number) return {};
+    numbers.push_back(*number);
+    at = end + 1;
+  }
+  return numbers;
+}
+
+// An input's second shape belongs to the second profile, and so on.
+void add_shapes(CLI::App& command, const std::string& flag, const std::string& help, std::vector<Profile>& profiles,
+                Shapes Profile::*kind) {
+  add_named(command, flag, "1x3x640x640", help, [&profiles, kind](const std::string& name, std::string_view text) {
+    const Shape shape = numbers_within(text, 'x', int64_t{0}, kMaxElements);
+    for (Profile& profile : profiles)
+      if ((profile.*kind).emplace(name, shape).second) return !shape.empty();
+    (profiles.emplace_back().*kind).emplace(name, shape);
+    return !shape.empty();
+  });
+}
+
+void add_conversions(CLI::App& command, std::map<std::string, ConversionFlags>& conversions) {
+  add_named(command, "--input-type", "uint8", "Take a floating-point input as this type, and convert it on the device",
+            [&conversions](const std::string& name, std::string_view text) {
+              return (conversions[name].dtype = dtype_named(text)).has_value();
+            });
+  const auto add_numbers = [&](const std::string& flag, const std::string& example, const std::string& help,
+                               std::vector<double> ConversionFlags::*numbers) {
+    add_named(command, flag, example, help, [&conversions, numbers](const std::string& name, std::string_view text) {
+      constexpr double kLargest = std::numeric_limits<float>::max();
+      return !(conversions[name].*numbers = numbers_within(text, ',', -kLargest, kLargest)).empty();
+    });
+  };
+  add_numbers("--input-mean", "123.7,116.3,103.5", "Subtract this from it: one number, or one a channel",
+              &ConversionFlags::mean);
+  add_numbers("--input-scale", "0.003921569", "Then multiply it by this", &ConversionFlags::scale);
 }
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, CommonFlags& flags) {
@@ -101,9 +137,10 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
               if (!flags.precision) refuse("--precision", text, "fp32, tf32, fp16, bf16 or int8");
             });
   add_number(command, "--threads", "CPU threads (default: one a core)", flags.runtime.threads, 0, kMaxThreads);
-  add_shapes(command, "--shape", "The shape to tune a dynamic input at", flags.profile.opt);
-  add_shapes(command, "--min-shape", "Its smallest shape", flags.profile.min);
-  add_shapes(command, "--max-shape", "Its largest shape", flags.profile.max);
+  add_shapes(command, "--shape", "The shape to tune a dynamic input at", flags.profiles, &Profile::opt);
+  add_shapes(command, "--min-shape", "Its smallest shape", flags.profiles, &Profile::min);
+  add_shapes(command, "--max-shape", "Its largest shape", flags.profiles, &Profile::max);
+  add_conversions(command, flags.conversions);
   command.add_flag_callback(
       "--no-tune", [&flags] { flags.runtime.tune = false; }, "Guess the tactics; do not time them");
   command.option_defaults()->group("Options");

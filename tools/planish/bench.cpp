@@ -66,9 +66,10 @@ std::string summary_text(const BuildReport& report, std::span<const TensorInfo> 
 int bench(const CommonFlags& common, const BenchFlags& flags) {
   Blueprint blueprint = load_blueprint(common.model);
   CommonFlags build_flags = common;
-  if (blueprint.is_engine) build_flags.profile.opt.clear();  // Then --shape only says what to run.
+  if (blueprint.is_engine)  // Then --shape only says what to run.
+    for (Profile& profile : build_flags.profiles) profile.opt.clear();
   OpenModel model = open_model(build_flags, std::move(blueprint));
-  const std::vector<Given> given = given_inputs(*model.blueprint.model, common.profile.opt, flags.inputs);
+  const std::vector<Given> given = given_inputs(*model.blueprint.model, common.profiles[0].opt, flags.inputs);
   for (size_t i = 0; i < given.size(); ++i)
     if (const std::optional<Shape>& shape = given[i].shape) tune_at(model, i, *shape);
 

@@ -1,6 +1,6 @@
 // planish inspect: what a model or an engine holds. It compiles nothing and needs no device.
 #include "base/log.h"
-#include "engine/interface.h"
+#include "import/onnx/lower.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/json.h"
@@ -16,12 +16,7 @@ constexpr size_t kLongestValue = 100;  // Of metadata, in the text.
 // With --shape, the inputs and outputs at just that shape, which must be valid.
 Interface interface_at(const CommonFlags& flags, Blueprint blueprint) {
   apply_flags(flags, blueprint);
-  if (flags.profile.opt.empty()) return interface_of(blueprint);
-  const InputShapes shapes(*blueprint.model, blueprint.options);
-  const std::vector<TensorType> inputs = shapes.typical();
-  Interface interface = find_interface(*blueprint.model, shapes, {&inputs, 1});
-  for (size_t i = 0; i < inputs.size(); ++i) interface.inputs[i].shape = inputs[i].shape;
-  return interface;
+  return flags.profiles[0].opt.empty() ? interface_of(blueprint) : interface_at_opt(blueprint);
 }
 
 std::string domain_name(const std::string& domain) { return domain.empty() ? "ai.onnx" : domain; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "import/onnx/edit.h"
 #include "import/onnx/lower.h"
 
 namespace planish::cli {
@@ -32,6 +33,23 @@ bool merge_shapes(const onnx::Model& model, const Shapes& given, std::string_vie
   return kept != before;
 }
 
+bool convert_inputs(const CommonFlags& flags, Blueprint& blueprint) {
+  if (flags.conversions.empty()) return false;
+  onnx::Model model = *blueprint.model;
+  std::map<size_t, ConversionFlags> by_input;  // The only input may be named in one flag and not in the next.
+  for (const auto& [name, given] : flags.conversions) {
+    ConversionFlags& merged = by_input[input_named(model, name)];
+    if (given.dtype) merged.dtype = given.dtype;
+    if (!given.mean.empty()) merged.mean = given.mean;
+    if (!given.scale.empty()) merged.scale = given.scale;
+  }
+  for (const auto& [index, given] : by_input)
+    onnx::convert_input(model, index,
+                        {given.dtype.value_or(model.graph.inputs[index].dtype.value()), given.mean, given.scale});
+  blueprint.model = std::make_shared<const onnx::Model>(std::move(model));
+  return true;
+}
+
 }  // namespace
 
 OpenModel open_model(const CommonFlags& flags) { return open_model(flags, load_blueprint(flags.model)); }
@@ -41,7 +59,8 @@ OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
   const bool changed = apply_flags(flags, blueprint);
   RuntimeOptions runtime = flags.runtime;
   if (blueprint.is_engine && changed)
-    notice(fmt::format("{} was built with another precision or other shapes, so it is rebuilt in memory", flags.model));
+    notice(fmt::format("{} was built with another precision, other shapes or other inputs, so it is rebuilt in memory",
+                       flags.model));
   else if (blueprint.is_engine)
     runtime.tune = false;
   return {std::move(blueprint), runtime};
@@ -49,11 +68,17 @@ OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
 
 bool apply_flags(const CommonFlags& flags, Blueprint& blueprint) {
   BuildOptions& options = blueprint.options;
-  Profile profile = options.profiles.empty() ? Profile() : options.profiles.front();
-  bool changed = merge_shapes(*blueprint.model, flags.profile.min, "--min-shape", profile.min);
-  changed |= merge_shapes(*blueprint.model, flags.profile.opt, "--shape", profile.opt);
-  changed |= merge_shapes(*blueprint.model, flags.profile.max, "--max-shape", profile.max);
-  if (changed) options.profiles = {profile};
+  bool changed = convert_inputs(flags, blueprint);
+  for (size_t i = 0; i < flags.profiles.size(); ++i) {
+    Profile profile = i < options.profiles.size() ? options.profiles[i] : Profile();
+    bool differs = merge_shapes(*blueprint.model, flags.profiles[i].min, "--min-shape", profile.min);
+    differs |= merge_shapes(*blueprint.model, flags.profiles[i].opt, "--shape", profile.opt);
+    differs |= merge_shapes(*blueprint.model, flags.profiles[i].max, "--max-shape", profile.max);
+    if (!differs) continue;
+    options.profiles.resize(std::max(options.profiles.size(), i + 1));
+    options.profiles[i] = profile;
+    changed = true;
+  }
   if (flags.precision) {
     changed |= !is_built_with(blueprint, *flags.precision);
     options.precision = flags.precision;
@@ -66,7 +91,7 @@ void tune_at(OpenModel& model, size_t input, const Shape& shape) {
   if (model.blueprint.is_engine || !can_vary(declared)) return;
   std::vector<Profile>& profiles = model.blueprint.options.profiles;
   if (profiles.empty()) profiles.emplace_back();
-  profiles.front().opt.emplace(declared.name, shape);
+  if (profiles.size() == 1) profiles.front().opt.emplace(declared.name, shape);
 }
 
 size_t input_named(const onnx::Model& model, const std::string& name) {

@@ -7,11 +7,19 @@ namespace planish::cli {
 
 using Shapes = std::map<std::string, Shape>;
 
+struct ConversionFlags {
+  std::optional<DType> dtype;  // Unset: the input's own.
+  std::vector<double> mean;
+  std::vector<double> scale;
+};
+
 struct CommonFlags {
   std::string model;
   bool json = false;
   std::optional<Precision> precision;
-  Profile profile;  // An empty name stands for the model's only input.
+  // In both, an empty name stands for the model's only input. There is always a profile, though it may be empty.
+  std::vector<Profile> profiles = {{}};
+  std::map<std::string, ConversionFlags> conversions;
   RuntimeOptions runtime;
 };
 
@@ -27,7 +35,7 @@ OpenModel open_model(const CommonFlags& flags);
 // The same, for a model that is already loaded.
 OpenModel open_model(const CommonFlags& flags, Blueprint blueprint);
 
-// Lays the precision and shape flags over the blueprint's options, and returns whether that changed them.
+// Lays the precision, shape and conversion flags over the blueprint, and returns whether that changed it.
 bool apply_flags(const CommonFlags& flags, Blueprint& blueprint);
 
 // Has a model that is not yet an engine tuned at this shape of one of its inputs, unless a flag gave one.

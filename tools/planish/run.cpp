@@ -38,18 +38,18 @@ std::vector<InputSet> load_sets(const onnx::Model& model, std::span<const std::s
 
 // So that a wrong input is refused before the long work.
 std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<const std::string> arguments) {
-  const InputShapes shapes(*blueprint.model, blueprint.options);
+  const std::vector<InputShapes> profiles = InputShapes::of_profiles(*blueprint.model, blueprint.options);
   try {
     std::vector<InputSet> sets = load_sets(*blueprint.model, arguments);
     for (const InputSet& set : sets) {
       std::vector<TensorType> types;
       for (const Tensor& tensor : set) types.push_back(tensor.type());
-      shapes.check(types);
+      check_against(profiles, types);
     }
     return sets;
   } catch (const Error&) {
     // If the model has a fault that no input could mend, that is the one to report.
-    if (!shapes.dynamic()) onnx::Lowering(*blueprint.model, shapes.specs(shapes.typical())).next();
+    if (!profiles[0].dynamic()) profiles[0].first_stage(profiles[0].samples()[0]);
     throw;
   }
 }

@@ -1,0 +1,172 @@
+#include <random>
+
+#include "base/log.h"
+#include "cpu/target.h"
+#include "cuda/target.h"
+#include "engine/context.h"
+#include "engine/engine_state.h"
+#include "engine/interface.h"
+#include "ir/ops/conv.h"
+#include "ir/ops/matmul.h"
+
+namespace planish {
+namespace {
+
+std::unique_ptr<Target> make_target(const RuntimeOptions& options) {
+  const Device::Kind kind = options.device.kind;
+  if (kind == Device::Kind::kCpu || (kind == Device::Kind::kAuto && cuda_device_count() == 0))
+    return make_cpu_target(options.threads);
+  return make_cuda_target(options.device.ordinal);
+}
+
+// 16 bits if every matrix op has them.
+Precision own_precision(const Graph& graph) {
+  std::optional<DType> common;
+  for (const Node* node : graph.sorted_nodes()) {
+    if (!node->op.as<Conv>() && !node->op.as<MatMul>()) continue;
+    if (common && common != node->output()->dtype()) return Precision::kFp32;
+    common = node->output()->dtype();
+  }
+  if (common == DType::kFloat16) return Precision::kFp16;
+  return common == DType::kBFloat16 ? Precision::kBf16 : Precision::kFp32;
+}
+
+Precision choose_precision(const Target& target, Precision wanted) {
+  if (wanted == Precision::kInt8) fail("int8 needs calibration, which this release lacks: use --precision fp16");
+  const Precision precision = target.precision_for(wanted);
+  if (precision != wanted)
+    notice(fmt::format("{} has no {} kernels, and computes in {}", target.traits().device, name_of(wanted),
+                       name_of(precision)));
+  return precision;
+}
+
+TargetRecord& record_for(Blueprint& blueprint, const TargetTraits& target) {
+  std::string kinds;
+  for (TargetRecord& record : blueprint.targets) {
+    if (record.kind == target.kind) return record;
+    kinds += (kinds.empty() ? "" : ", ") + record.kind;
+  }
+  if (!kinds.empty())
+    notice(fmt::format(
+        "this engine was built for {}, and is being adapted to {}; `planish build` would tune and keep that", kinds,
+        target.kind));
+  return blueprint.targets.emplace_back(TargetRecord{target.kind, target.name});
+}
+
+// Ones suit most inputs that hold a count, a size, an index or a condition.
+Tensor sample_tensor(const TensorType& type) {
+  std::vector<double> values(type.count(), 1);
+  if (is_float(type.dtype) || type.dtype == DType::kUint8) {
+    std::mt19937 bits;
+    std::uniform_real_distribution<double> uniform(0, type.dtype == DType::kUint8 ? 256 : 1);
+    for (double& value : values) value = uniform(bits);
+  }
+  return Tensor::from_doubles(type, values);
+}
+
+class Builder {
+ public:
+  Builder(const Engine& engine, Engine::State& state, const RuntimeOptions& options)
+      : engine_(engine), state_(state), options_(options) {}
+
+  void build() {
+    onnx::require_supported(model_);
+    state_.profiles = InputShapes::of_profiles(model_, state_.blueprint.options);
+    for (const InputShapes& shapes : state_.profiles) add_variant(shapes);
+
+    state_.target = make_target(options_);
+    Target& target = *state_.target;
+    state_.weights = std::make_unique<WeightStore>(target);
+    BuildReport& report = state_.report;
+    report.device = target.traits().device;
+    report.device_name = target.traits().name;
+    report.precision = choose_precision(target, state_.blueprint.options.precision.value_or(own_precision_));
+    report.model_nodes = model_.graph.nodes.size();
+
+    TargetRecord& record = record_for(state_.blueprint, target.traits());
+    target.add_binaries(record.binaries);
+    for (Variant& variant : state_.variants) tune(variant, record.tactics);
+    update(record);
+    report.weight_bytes = state_.weights->bytes();
+  }
+
+ private:
+  // A bad model is refused here, before any device is opened.
+  void add_variant(const InputShapes& shapes) {
+    const std::vector<std::vector<TensorType>> samples = shapes.samples();
+    const onnx::Stage stage = shapes.explaining(samples[0], [&] { return shapes.first_stage(samples[0]); });
+    own_precision_ = own_precision(stage.graph);
+    has_segments_ = has_segments_ || !stage.last();
+    const Interface interface = find_interface(model_, shapes, samples);
+    if (state_.variants.empty()) state_.interface = interface;
+    widen(state_.interface, interface);
+    state_.variants.push_back({shapes, samples});
+  }
+
+  bool is_dynamic(const Variant& variant) const { return has_segments_ || variant.shapes.dynamic(); }
+
+  void tune(Variant& variant, const Winners& known) {
+    variant.planner =
+        std::make_unique<Planner>(*state_.target, *state_.weights, state_.report.precision, is_dynamic(variant));
+    Planner& planner = *variant.planner;
+    variant.segments = std::make_unique<Segments>(
+        model_, variant.shapes, [&](Graph graph) { return planner.tune(std::move(graph), options_.tune, known); });
+    if (!variant.segments->first(variant.samples[0])->stage.last()) reach_later_segments(variant.samples[0]);
+    variant.tuned = variant.segments->pin([&planner](Graph graph) { return planner.plan(std::move(graph)); });
+    state_.report.tactics_timed += planner.tactics_timed();
+  }
+
+  // Only a run shows what they are.
+  void reach_later_segments(std::span<const TensorType> types) {
+    std::vector<Tensor> inputs;
+    for (const TensorType& type : types) inputs.push_back(sample_tensor(type));
+    try {
+      Context(engine_).run(inputs);
+    } catch (const Error& error) {
+      if (!state_.blueprint.is_engine)
+        notice(fmt::format("part of the model is not tuned, as made-up inputs do not get past this: {}", error.what()));
+    }
+  }
+
+  static void anticipate(const Variant& variant) {
+    Planner& planner = *variant.planner;
+    for (const std::shared_ptr<const Segment>& segment : variant.tuned)
+      if (segment->plan) planner.anticipate(segment->plan->schedule, false);
+    for (const std::vector<TensorType>& types : std::span(variant.samples).subspan(1))
+      planner.anticipate(planner.schedule(variant.shapes.first_stage(types).graph), planner.tactics_timed() > 0);
+  }
+
+  void update(TargetRecord& record) {
+    const Target& target = *state_.target;
+    const bool measured = state_.report.tactics_timed > 0;
+    const bool had_kernels = !record.binaries.empty();
+    if (had_kernels && !measured && target.compilations() > 0)
+      notice("this engine lacks some kernels, which were compiled now; `planish build` would keep them");
+    if (measured) record.name = target.traits().name;
+    // Otherwise the engine file already holds what other shapes need.
+    if (!had_kernels || measured || target.compilations() > 0) {
+      record.binaries.clear();
+      for (const Variant& variant : state_.variants) {
+        if (is_dynamic(variant)) anticipate(variant);
+        record.binaries.merge(target.binaries(variant.planner->sources()));
+      }
+    }
+    record.tactics.clear();
+    for (const Variant& variant : state_.variants) record.tactics.merge(Winners(variant.planner->winners()));
+  }
+
+  const Engine& engine_;
+  Engine::State& state_;
+  const RuntimeOptions& options_;
+  const onnx::Model& model_ = *state_.blueprint.model;
+  Precision own_precision_ = Precision::kFp32;
+  bool has_segments_ = false;
+};
+
+}  // namespace
+
+void build_engine(const Engine& engine, Engine::State& state, const RuntimeOptions& options) {
+  Builder(engine, state, options).build();
+}
+
+}  // namespace planish

@@ -1,0 +1,97 @@
+#include "import/onnx/edit.h"
+
+#include <algorithm>
+#include <set>
+
+namespace planish::onnx {
+namespace {
+
+void collect_names(const Graph& graph, std::set<std::string>& names) {
+  for (const ValueInfo& input : graph.inputs) names.insert(input.name);
+  for (const auto& initializer : graph.initializers) names.insert(initializer.first);
+  for (const Node& node : graph.nodes) {
+    names.insert(node.outputs.begin(), node.outputs.end());
+    for (const Graph* inner : subgraphs_of(node)) collect_names(*inner, names);
+  }
+}
+
+// In the graph's nodes, and in the graphs inside them that capture it.
+void rename_reads(Graph& graph, const std::string& from, const std::string& to) {
+  for (Node& node : graph.nodes) {
+    std::replace(node.inputs.begin(), node.inputs.end(), from, to);
+    for (auto& attribute : node.attributes) {
+      auto* inner = std::get_if<std::shared_ptr<const Graph>>(&attribute.second);
+      if (!inner || std::count((*inner)->captures.begin(), (*inner)->captures.end(), from) == 0) continue;
+      Graph changed = **inner;
+      rename_reads(changed, from, to);
+      std::replace(changed.captures.begin(), changed.captures.end(), from, to);
+      for (ValueInfo& output : changed.outputs)
+        if (output.name == from) output.name = to;
+      *inner = std::make_shared<const Graph>(std::move(changed));
+    }
+  }
+}
+
+// The shape in which `count` numbers broadcast over the input.
+Shape channel_shape(const ValueInfo& input, int64_t count, std::string_view what) {
+  if (count == 1) return {};
+  const std::vector<Dimension> axes = input.shape.value_or(std::vector<Dimension>());
+  if (axes.size() > 1 && axes[1].extent == count) {
+    Shape shape(axes.size() - 1, 1);
+    shape[0] = count;
+    return shape;
+  }
+  if (axes.empty() || axes.back().extent != count)
+    fail(
+        "the {} of input \"{}\" has {} numbers, but neither its axis 1 nor its last is declared that long: give one "
+        "number, or one a channel",
+        what, input.name, count);
+  return {count};
+}
+
+}  // namespace
+
+void convert_input(Model& model, size_t index, const InputConversion& conversion) {
+  Graph& graph = model.graph;
+  ValueInfo& input = graph.inputs[index];
+  const DType own = input.dtype.value_or(DType::kFloat32);
+  if (!is_float(own))
+    fail("input \"{}\" is {}: only a floating-point input can be converted", input.name, name_of(own));
+  if (std::any_of(graph.outputs.begin(), graph.outputs.end(), [&](const ValueInfo& x) { return x.name == input.name; }))
+    fail("input \"{}\" cannot be converted, as it is also an output", input.name);
+  constexpr int64_t kBroadcastingOpset = 7;
+  if (model.opsets.try_emplace("", kBroadcastingOpset).first->second < kBroadcastingOpset)
+    fail("converting an input needs a model of opset {} or later: export it again", kBroadcastingOpset);
+
+  std::set<std::string> taken;
+  collect_names(graph, taken);
+  const auto fresh = [&](std::string_view purpose) {
+    std::string name = fmt::format("{}/{}", input.name, purpose);
+    while (!taken.insert(name).second) name += '_';
+    return name;
+  };
+  // In float32 at least: a 16-bit scale such as 1/255 would be off by a part in 2,000.
+  const DType wide = own == DType::kFloat64 ? own : DType::kFloat32;
+  std::vector<Node> nodes;
+  const auto add = [&](const std::string& op) -> Node& {
+    const std::string source = nodes.empty() ? input.name : nodes.back().outputs[0];
+    const std::string name = fresh(op);
+    return nodes.emplace_back(Node{name, op, "", {source}, {name}});
+  };
+  const auto add_arithmetic = [&](const std::string& op, const std::vector<double>& numbers, std::string_view what) {
+    if (numbers.empty()) return;
+    const Shape shape = channel_shape(input, static_cast<int64_t>(numbers.size()), what);
+    add(op).inputs.push_back(
+        graph.initializers.emplace_back(fresh(what), Tensor::from_doubles({wide, shape}, numbers)).first);
+  };
+  add("Cast").attributes.emplace("to", static_cast<int64_t>(wide));
+  add_arithmetic("Sub", conversion.mean, "mean");
+  add_arithmetic("Mul", conversion.scale, "scale");
+  if (wide != own) add("Cast").attributes.emplace("to", static_cast<int64_t>(own));
+
+  rename_reads(graph, input.name, nodes.back().outputs[0]);
+  graph.nodes.insert(graph.nodes.begin(), nodes.begin(), nodes.end());
+  input.dtype = conversion.dtype;
+}
+
+}  // namespace planish::onnx
