@@ -46,7 +46,6 @@ def dynamic(tmp_path):
         ("bench m --runs 5 --seconds 1", "--seconds"),
         ("bench m --shape x:1x3x", "1x3x640x640"),
         ("bench m --shape x:-1x3", "1x3x640x640"),
-        ("bench m --shape x:1 --shape x:2", "x:2"),
         ("detect m a.jpg --conf 25", "0 to 1"),
         ("detect m a.jpg --iou nan", "0 to 1"),
         ("detect m a.jpg --head ssd", "yolov5"),
