@@ -29,13 +29,18 @@ class Matcher {
       return {.kind = Activation::Kind::kSilu};
     }
     if (const std::optional<float> slope = peel_leaky()) return {.kind = Activation::Kind::kLeaky, .slope = *slope};
+    if (const std::optional<Activation> swish = peel_hard_swish()) return *swish;
+    return peel_clamp();
+  }
+
+ private:
+  Activation peel_clamp() {
     const std::optional<float> high = peel_constant(Fn::kMin);
     const std::optional<float> low = peel_constant(Fn::kMax);
     if (!low && !high) return {};
     return {.kind = Activation::Kind::kClamp, .low = low.value_or(-INFINITY), .high = high.value_or(INFINITY)};
   }
 
- private:
   std::optional<float> peel_constant(Fn fn) {
     if (code_[at_].fn != fn) return std::nullopt;
     for (const int side : {0, 1}) {
@@ -43,6 +48,35 @@ class Matcher {
       if (constant.fn != Fn::kConstant || std::isnan(constant.real)) continue;
       at_ = code_[at_].operands[1 - side];
       return static_cast<float>(constant.real);
+    }
+    return std::nullopt;
+  }
+
+  // A product with a constant, or a quotient by one whose reciprocal is as good. Gives 1 if there is neither.
+  float peel_scale() {
+    const Instruction& divisor = code_[code_[at_].operands[1]];
+    if (code_[at_].fn != Fn::kDiv || divisor.fn != Fn::kConstant ||
+        !std::isnormal(static_cast<float>(1 / divisor.real)))
+      return peel_constant(Fn::kMul).value_or(1);
+    at_ = code_[at_].operands[0];
+    return static_cast<float>(1 / divisor.real);
+  }
+
+  // Exporters write x * clamp(x / 6 + 0.5, 0, 1), or x * clamp(x + 3, 0, 6) with a division by 6 inside or outside.
+  std::optional<Activation> peel_hard_swish() {
+    Matcher product = *this;
+    const float outer = product.peel_scale();
+    if (code_[product.at_].fn != Fn::kMul) return std::nullopt;
+    for (const int side : {0, 1}) {
+      Matcher gate = *this;
+      gate.at_ = code_[product.at_].operands[side];
+      const float inner = gate.peel_scale();
+      const Activation clamp = gate.peel_clamp();
+      const float shift = gate.peel_constant(Fn::kAdd).value_or(0);
+      const float slope = gate.peel_scale();
+      if (clamp.kind != Activation::Kind::kClamp || gate.at_ != code_[product.at_].operands[1 - side]) continue;
+      at_ = gate.at_;
+      return Activation{Activation::Kind::kHardSwish, clamp.low, clamp.high, slope, shift, outer * inner};
     }
     return std::nullopt;
   }

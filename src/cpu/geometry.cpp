@@ -7,6 +7,7 @@
 namespace planish::cpu {
 
 Range inside(int64_t first, int64_t step, int64_t count, int64_t extent) {
+  if (first >= 0 && first + (count - 1) * step < extent) return {0, count};
   const auto reaching = [&](int64_t bound) {
     return std::min(count, ceil_div(std::max<int64_t>(0, bound - first), step));
   };

@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kMaxRows = 64;
 constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kMinVectorColumns = 7;
 
 class ResizeKernel final : public TaskKernel {
  public:
@@ -46,20 +47,38 @@ class ResizeKernel final : public TaskKernel {
  private:
   bool is_direct() const { return kept_[1].strides.back() == 1; }
 
-  // Each of `count` taps becomes one for each tap of `index` along resized axis number `which`. May work in place.
-  int64_t expand(const Launch& launch, size_t which, int64_t index, const Tap* from, int64_t count, Tap* to) const {
+  // The tables of one resized axis.
+  struct Table {
+    const int32_t* indices;
+    const float* weights;
+    int64_t taps, last, step;
+    int64_t index_steps[2], weight_steps[2];
+
+    int64_t offset(int64_t row, int64_t tap) const {
+      return std::clamp<int64_t>(indices[row * index_steps[0] + tap * index_steps[1]], 0, last) * step;
+    }
+    float weight(int64_t row, int64_t tap) const { return weights[row * weight_steps[0] + tap * weight_steps[1]]; }
+
+    // Each of `count` taps becomes one for each tap of a row. May work in place.
+    int64_t expand(int64_t row, const Tap* from, int64_t count, Tap* to) const {
+      for (int64_t t = taps - 1; t >= 0; --t)
+        for (int64_t i = 0; i < count; ++i)
+          to[t * count + i] = {.offset = from[i].offset + offset(row, t), .weight = from[i].weight * weight(row, t)};
+      return count * taps;
+    }
+  };
+
+  Table table(const Launch& launch, size_t which) const {
+    const Layout& input = step_.inputs[0].layout;
     const Layout& indices = step_.inputs[1 + 2 * which].layout;
     const Layout& weights = step_.inputs[2 + 2 * which].layout;
-    const auto* sources = reinterpret_cast<const int32_t*>(launch.inputs[1 + 2 * which]) + index * indices.strides[0];
-    const float* shares = floats(launch.inputs[2 + 2 * which]) + index * weights.strides[0];
-    const Layout& input = step_.inputs[0].layout;
-    for (int64_t t = indices.shape[1] - 1; t >= 0; --t) {
-      const int64_t source = std::clamp<int64_t>(sources[t * indices.strides[1]], 0, input.shape[axes_[which]] - 1);
-      for (int64_t i = 0; i < count; ++i)
-        to[t * count + i] = {.offset = from[i].offset + source * input.strides[axes_[which]],
-                             .weight = from[i].weight * shares[t * weights.strides[1]]};
-    }
-    return count * indices.shape[1];
+    return {reinterpret_cast<const int32_t*>(launch.inputs[1 + 2 * which]),
+            floats(launch.inputs[2 + 2 * which]),
+            indices.shape[1],
+            input.shape[axes_[which]] - 1,
+            input.strides[axes_[which]],
+            {indices.strides[0], indices.strides[1]},
+            {weights.strides[0], weights.strides[1]}};
   }
 
   void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
@@ -80,28 +99,46 @@ class ResizeKernel final : public TaskKernel {
     int64_t outer_count = 1;
     int64_t rest = line;
     for (size_t i = axes_.size() - 1; i-- > 0; rest /= lines_.shape[axes_[i]])
-      outer_count = expand(launch, i, rest % lines_.shape[axes_[i]], outer, outer_count, outer);
+      outer_count = table(launch, i).expand(rest % lines_.shape[axes_[i]], outer, outer_count, outer);
 
+    const Table inner = table(launch, axes_.size() - 1);
+    if (columns < kMinVectorColumns || kept_[0].strides.back() != 1) {
+      const std::span<const Tap> lines_read(outer, outer_count);
+      int64_t c = 0;
+      for (; c + 3 <= columns; c += 3) blend_scalars<3>(inner, lines_read, c, x, y);
+      for (; c < columns; ++c) blend_scalars<1>(inner, lines_read, c, x, y);
+      return;
+    }
     float* staged = floats(scratch + staged_at_);
     for (int64_t top = 0; top < rows_; top += kMaxRows) {
       const int64_t rows = std::min(kMaxRows, rows_ - top);
       for (int64_t row = 0; row < rows; ++row) {
-        expand(launch, axes_.size() - 1, top + row, outer, outer_count, taps);
-        blend(x, taps, columns, is_direct() ? y + (top + row) * y_pitch : staged + row * columns);
+        inner.expand(top + row, outer, outer_count, taps);
+        float* target = is_direct() ? y + (top + row) * y_pitch : staged + row * columns;
+        blend_({.x = x, .pixels = 1, .channels = columns, .taps = taps, .tap_count = taps_, .sink = {target}});
       }
       if (!is_direct())
         copy_(block_of(staged, columns), block_of(y + top * y_pitch, y_pitch, kept_[1].strides.back()), rows, columns);
     }
   }
 
-  void blend(const float* x, const Tap* taps, int64_t columns, float* y) const {
-    const int64_t step = kept_[0].strides.back();
-    if (step == 1)
-      return blend_({.x = x, .pixels = 1, .channels = columns, .taps = taps, .tap_count = taps_, .sink = {y}});
-    for (int64_t c = 0; c < columns; ++c) {
-      float sum = 0;
-      for (int64_t t = 0; t < taps_; ++t) sum += taps[t].weight * x[taps[t].offset + c * step];
-      y[c] = sum;
+  // For columns that are few, as in an image, or far apart.
+  template <int kColumns>
+  void blend_scalars(const Table& inner, std::span<const Tap> outer, int64_t column, const float* x, float* y) const {
+    const int64_t x_step = kept_[0].strides.back();
+    const int64_t y_step = kept_[1].strides.back();
+    const int64_t y_pitch = lines_.strides[axes_.back()];
+    for (int64_t row = 0; row < rows_; ++row) {
+      float sums[kColumns] = {};
+      for (int64_t t = 0; t < inner.taps; ++t) {
+        const float* source = x + column * x_step + inner.offset(row, t);
+        const float weight = inner.weight(row, t);
+        for (const Tap& tap : outer)
+#pragma GCC unroll 3
+          for (int c = 0; c < kColumns; ++c) sums[c] += tap.weight * weight * source[tap.offset + c * x_step];
+      }
+#pragma GCC unroll 3
+      for (int c = 0; c < kColumns; ++c) y[row * y_pitch + (column + c) * y_step] = sums[c];
     }
   }
 

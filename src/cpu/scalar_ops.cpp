@@ -1,5 +1,7 @@
 #include "cpu/scalar_ops.h"
 
+#include <utility>
+
 #include "ir/scalar.h"
 
 namespace planish::cpu {
@@ -26,6 +28,7 @@ template <class From, class To, class Stored = std::conditional_t<std::is_same_v
 void convert_block(const Block& from, const Block& to, int64_t rows, int64_t columns) {
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.column_stride;
+  if (from.row_stride == columns * from_step && to.row_stride == columns * to_step) columns *= std::exchange(rows, 1);
   for (int64_t row = 0; row < rows; ++row) {
     const Stored* source = reinterpret_cast<const Stored*>(from.data) + row * from.row_stride;
     To* target = reinterpret_cast<To*>(to.data) + row * to.row_stride;

@@ -100,6 +100,8 @@ class SlidingKernel final : public TaskKernel {
              .channels = g.channels,
              .taps = taps,
              .tap_count = tap - taps,
+             .run = g.x.dilation == 1 ? x.taps.size() : 1,
+             .stride = g.x.stride,
              .bias = pool_ ? nullptr : floats(launch.inputs[2]),
              .sink = epilogue_.sink(launch, pixel, 0)});
     epilogue_.finish(launch, {pixel, x.outputs.size(), 0, g.channels}, scratch);

@@ -41,7 +41,10 @@ std::vector<Expr> common_epilogues() {
           expression(2, [](Terms x) { return maximum(x[0] + x[1], 0); }),
           expression(2, [](Terms x) { return maximum(x[0], 0) + x[1]; }),
           expression(2, [](Terms x) { return x[1] + call(Fn::kSilu, x[0]); }),
-          expression(3, [](Terms x) { return leaky(x[0] + x[1]) + x[2]; })};
+          expression(3, [](Terms x) { return leaky(x[0] + x[1]) + x[2]; }),
+          expression(1, [](Terms x) { return x[0] * minimum(maximum(x[0] * 0.6 + 0.5, 0), 1); }),
+          expression(1, [](Terms x) { return x[0] * minimum(maximum(x[0] + 1, 0), 2) / 6; }),
+          expression(2, [](Terms x) { return minimum(maximum(x[0] + 1, 0), 2) / 6 * x[0] + x[1]; })};
 }
 
 Expr gated() {
@@ -63,7 +66,7 @@ TEST(CpuConv, DeeperThanASlabAndTallerThanATask) {
 TEST(CpuConv, AnyWindow) {
   for (const Window& window :
        {square_window(3, 1, 1), square_window(3, 2, 1), square_window(1, 2, 0), square_window(1, 1, 2),
-        square_window(5, 3, 4), square_window(3, 1, 2, 2), square_window(3, 2, 30, 30),
+        square_window(5, 3, 4), square_window(5, 1, 2), square_window(3, 1, 2, 2), square_window(3, 2, 30, 30),
         Window{{1, 7}, {2, 1}, {1, 1}, {0, 5}, {1, 0}}, Window{{3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}}}) {
     check({{2, 7, 19, 22}, 19, window});
     check({{2, 37, 9, 14}, 37, window, 37});

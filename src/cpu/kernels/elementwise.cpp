@@ -49,18 +49,23 @@ HWY_INLINE Vec compute(Vec a, Vec b, Vec c) {
   return hn::IfThenElse(a == splat(0), c, b);
 }
 
-HWY_INLINE Vec read(const Source& source, int64_t i) {
-  return load(reinterpret_cast<const float*>(source.data) + (i & source.mask));
+HWY_INLINE const float* address(const Source& source, int64_t i) {
+  return reinterpret_cast<const float*>(source.data) + (i & source.mask);
 }
 
 template <Fn kFn>
 void apply(const Call& call) {
+  // As many vectors at a time as a constant has, but for the functions that are long enough already.
+  constexpr int64_t kStep = kLanes == 1 || (kFn >= Fn::kExp && kFn < Fn::kAdd) ? kLanes : kMaxLanes;
   const std::array<Source, 3> sources = call.sources;
   auto* result = reinterpret_cast<float*>(call.result);
-  for (int64_t i = 0, count = call.count; i < count; i += kLanes) {
-    const Vec a = read(sources[0], i);
-    const Vec b = kFn >= Fn::kAdd ? read(sources[1], i) : a;
-    store(compute<kFn>(a, b, kFn == Fn::kSelect ? read(sources[2], i) : a), result + i);
+  for (int64_t i = 0, count = call.count; i < count; i += kStep) {
+    PLANISH_UNROLL for (int64_t lane = 0; lane < kStep; lane += kLanes) {
+      const Vec a = load(address(sources[0], i) + lane);
+      const Vec b = kFn >= Fn::kAdd ? load(address(sources[1], i) + lane) : a;
+      const Vec c = kFn == Fn::kSelect ? load(address(sources[2], i) + lane) : a;
+      store(compute<kFn>(a, b, c), result + i + lane);
+    }
   }
 }
 
@@ -83,6 +88,10 @@ HWY_INLINE void activate_vectors(const Activation& activation, float* data, cons
   PLANISH_UNROLL for (int v = 0; v < kVectors; ++v, column += kLanes) {
     Vec y = x[v];
     if constexpr (kKind == Kind::kLeaky) y = hn::IfThenElse(y < splat(0), y * splat(activation.slope), y);
+    if constexpr (kKind == Kind::kHardSwish) {
+      const Vec gate = hn::MulAdd(y, splat(activation.slope), splat(activation.shift));
+      y = y * clamped(gate, activation.low, activation.high) * splat(activation.scale);
+    }
     if constexpr (kKind == Kind::kSilu) y = load(data + column, count) / y;
     store(residual != nullptr ? y + load(residual + column, count) : y, data + column, count);
   }
@@ -106,9 +115,10 @@ void activate_rows(const Activation activation, float* data, int64_t pitch, cons
 
 void activate(const Activation& activation, float* data, int64_t pitch, const float* residual, int64_t residual_pitch,
               int64_t rows, int64_t columns) {
-  const auto kernel = activation.kind == Kind::kSilu    ? activate_rows<Kind::kSilu>
-                      : activation.kind == Kind::kLeaky ? activate_rows<Kind::kLeaky>
-                                                        : activate_rows<Kind::kNone>;
+  auto kernel = activate_rows<Kind::kNone>;
+  if (activation.kind == Kind::kLeaky) kernel = activate_rows<Kind::kLeaky>;
+  if (activation.kind == Kind::kSilu) kernel = activate_rows<Kind::kSilu>;
+  if (activation.kind == Kind::kHardSwish) kernel = activate_rows<Kind::kHardSwish>;
   kernel(activation, data, pitch, residual, residual_pitch, rows, columns);
 }
 

@@ -14,7 +14,7 @@ struct Source {
   int64_t mask = -1;
 };
 
-// One instruction over `count` elements. A vectorised one rounds that up to whole vectors.
+// One instruction over `count` elements. A vectorised one may round that up to a multiple of kMaxLanes.
 struct Call {
   Fn fn = Fn::kInput;
   std::array<Source, 3> sources;
@@ -24,11 +24,19 @@ struct Call {
 using Operation = void (*)(const Call& call);
 
 struct Activation {
-  enum class Kind : uint8_t { kNone, kClamp, kLeaky, kSilu };
+  enum class Kind : uint8_t {
+    kNone,
+    kClamp,  // clamp(x, low, high)
+    kLeaky,  // x < 0 ? x * slope : x
+    kSilu,
+    kHardSwish,  // x * clamp(x * slope + shift, low, high) * scale
+  };
   Kind kind = Kind::kNone;
-  float low = 0;  // Of kClamp.
+  float low = 0;
   float high = 0;
-  float slope = 0;  // Of kLeaky.
+  float slope = 0;
+  float shift = 0;
+  float scale = 0;
 };
 
 // Replaces rows of floats with their activation, plus a residual unless that is null. A clamp is left to the Sink.

@@ -59,8 +59,7 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
     const float* a[kRows];
     const float* start = slab.start + row * slab.start_pitch;
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r, start += slab.start_pitch) {
-      a[r] = slab.a + slab.row_offsets[row + r];
-      asm("" : "+r"(a[r]));  // Or the compiler adds the two offsets anew for every element.
+      a[r] = opaque(slab.a + slab.row_offsets[row + r]);
       PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = load(start + v * kLanes);
     }
     const float* b = slab.b;

@@ -55,6 +55,12 @@ HWY_INLINE void store(Vec value, float* target, int64_t count) {
   }
 }
 
+// Hides how a pointer was computed. GCC would otherwise compute it anew for each access in a loop.
+HWY_INLINE const float* opaque(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // Both give `b` if either is a NaN, as x86 does. Highway's Max and Min leave that open.
 HWY_INLINE Vec larger(Vec a, Vec b) { return kIsAvx ? hn::Max(a, b) : hn::IfThenElse(a > b, a, b); }
 HWY_INLINE Vec smaller(Vec a, Vec b) { return kIsAvx ? hn::Min(a, b) : hn::IfThenElse(a < b, a, b); }

@@ -20,6 +20,9 @@ struct Stencil {
   int64_t channels = 0;
   const Tap* taps = nullptr;
   int64_t tap_count = 0;
+  // Optional: the taps come in runs this long, whose members are step / stride apart. Pixels then share their loads.
+  int64_t run = 1;
+  int64_t stride = 1;
   const float* bias = nullptr;  // Of a convolution.
   Sink sink;
 };
