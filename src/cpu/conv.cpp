@@ -67,7 +67,7 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
     if (std::exchange(panel_count, panels.size()) == panels.size()) continue;  // No wider than the tile before.
     const auto tactic = [&](std::string_view method, auto make) {
       return Tactic{.name = fmt::format("{} {}x{}", method, gemm.tile_rows[vectors], vectors * gemm.lanes),
-                    .packed_inputs = kWeightsPacked,
+                    .packed_inputs = step.inputs[1].constant ? kWeightsPacked : 0,
                     .prepare = [&machine, &step, geometry, vectors, make](WeightStore& weights) {
                       return make(machine, step, *geometry, vectors, weights);
                     }};

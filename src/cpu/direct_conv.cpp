@@ -27,8 +27,9 @@ class DirectConv final : public TaskKernel {
         gemm_(gemm_kernels(machine.isa)),
         geometry_(geometry),
         panels_(panels_of(step, gemm_.lanes, vectors)),
-        filters_(packed_filters(weights, step, panels_)),
-        group_channels_(step.inputs[1].shape()[1]) {
+        filter_shape_(step.inputs[1].shape()),
+        filters_(step.inputs[1].constant ? packed_filters(weights, step, panels_) : nullptr),
+        group_channels_(filter_shape_[1]) {
     const Conv& conv = *step.op.as<Conv>();
     for (size_t i = 0; i < step.outputs.size(); ++i) epilogues_.emplace_back(machine.isa, step, conv.epilogue, i, 1);
     reserve(epilogues_[0].scratch_bytes());
@@ -45,6 +46,7 @@ class DirectConv final : public TaskKernel {
       patch_at_ = reserve(patch_->floats() * static_cast<int64_t>(sizeof(float)));
     }
     list_offsets();
+    if (!filters_) panel_at_ = reserve(std::ssize(depth_offsets_) * vectors * gemm_.lanes * int64_t{sizeof(float)});
 
     const auto panels = static_cast<int64_t>(panels_.size());
     const int64_t chunks = std::min(panels, ceil_div(machine.wanted_tasks(), boxes_));
@@ -140,10 +142,12 @@ class DirectConv final : public TaskKernel {
     for_each_run(task, kFinishColumns, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
       const Epilogue& epilogue = epilogues_[panels[0].output];
       for (const Panel& panel : panels) {
+        float* b = filters_ ? floats(filters_.get()) + panel.before * depth : floats(scratch + panel_at_);
+        if (!filters_) pack_panel(floats(launch.inputs[1]), filter_shape_, panel, b);
         gemm_.multiply({.a = a + panel.group * group_channels_ * channel_step_,
                         .row_offsets = row_offsets_.data(),
                         .depth_offsets = depth_offsets_.data(),
-                        .b = floats(filters_.get()) + panel.before * depth,
+                        .b = b,
                         .bias = floats(launch.inputs[2]) + panel.filter,
                         .rows = task.pixels,
                         .depth = depth,
@@ -158,7 +162,9 @@ class DirectConv final : public TaskKernel {
   const GemmKernels& gemm_;
   Geometry geometry_;
   std::vector<Panel> panels_;
-  Memory filters_;
+  const Shape& filter_shape_;
+  Memory filters_;  // Null if the weights are not constant: then a task packs each of its panels.
+  int64_t panel_at_ = 0;
   int64_t group_channels_;
   std::vector<Epilogue> epilogues_;  // For each output.
   int64_t height_ = 1;               // Of a box.

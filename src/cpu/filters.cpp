@@ -16,22 +16,12 @@ std::string packing_name(std::string_view kind, const Step& step, std::span<cons
 
 Tensor pack(const Tensor& tensor, const Step& step, std::span<const Panel> panels) {
   const Layout& layout = step.inputs[1].layout;
-  const int64_t channels = layout.shape[1];
-  const int64_t taps = step.op.as<Conv>()->window.taps();
-  const int64_t depth = channels * taps;
+  const int64_t depth = layout.count() / layout.shape[0];
   const Tensor source = tensor.cast(DType::kFloat32);
   Tensor packed({DType::kFloat32, {panels.back().before + panels.back().width, depth}});
-  for (const Panel& panel : panels) {
-    const float* filters = source.as<const float>().data() + layout.offset + panel.filter * depth;
-    float* target = packed.as<float>().data() + panel.before * depth;
-    for (int64_t c = 0; c < channels; ++c) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        float* row = target + (tap * channels + c) * panel.width;
-        for (int64_t i = 0; i < panel.columns; ++i) row[i] = filters[i * depth + c * taps + tap];
-        std::fill(row + panel.columns, row + panel.width, 0.0F);
-      }
-    }
-  }
+  for (const Panel& panel : panels)
+    pack_panel(source.as<const float>().data() + layout.offset, layout.shape, panel,
+               packed.as<float>().data() + panel.before * depth);
   return packed;
 }
 
@@ -61,7 +51,22 @@ std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors) {
 bool has_plain_filters(const Step& step) {
   const Operand& weights = step.inputs[1];
   const Operand& bias = step.inputs[2];
-  return weights.constant && weights.layout.is_dense() && bias.dtype == DType::kFloat32 && bias.layout.is_dense();
+  return (weights.constant || weights.dtype == DType::kFloat32) && weights.layout.is_dense() &&
+         bias.dtype == DType::kFloat32 && bias.layout.is_dense();
+}
+
+void pack_panel(const float* weights, const Shape& shape, const Panel& panel, float* target) {
+  const int64_t channels = shape[1];
+  const int64_t depth = element_count(shape) / shape[0];
+  const int64_t taps = depth / channels;
+  const float* filters = weights + panel.filter * depth;
+  for (int64_t c = 0; c < channels; ++c) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      float* row = target + (tap * channels + c) * panel.width;
+      for (int64_t i = 0; i < panel.columns; ++i) row[i] = filters[i * depth + c * taps + tap];
+      std::fill(row + panel.columns, row + panel.width, 0.0F);
+    }
+  }
 }
 
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {

@@ -20,10 +20,13 @@ struct Panel {
 // Panels of at most `vectors` vectors. They depend on nothing that a dynamic engine may vary.
 std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors);
 
-// Whether the weights are known, and the bias is a plain array of floats.
+// Whether the weights and the bias are dense, and are floats unless they will be packed beforehand.
 bool has_plain_filters(const Step& step);
 
-// [panel][tap][input channel][width], with zeros in the spare columns.
+// [tap][input channel][width], with zeros in the spare columns. `weights` is dense, and has this shape.
+void pack_panel(const float* weights, const Shape& shape, const Panel& panel, float* target);
+
+// Constant weights, panel after panel.
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels);
 // Likewise, with the transformed points in the place of the taps.
 Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,

@@ -122,8 +122,8 @@ std::vector<Tactic> depthwise_tactics(const Machine& machine, const Step& step) 
   const Conv& conv = *step.op.as<Conv>();
   const std::optional<Geometry> geometry = geometry_of(step, conv.window);
   const int64_t channels = step.inputs[1].shape()[0];
-  if (!geometry || !has_plain_filters(step) || conv.groups == 1 || conv.groups != channels ||
-      geometry->channels != channels)
+  if (!geometry || !has_plain_filters(step) || !step.inputs[1].constant || conv.groups == 1 ||
+      conv.groups != channels || geometry->channels != channels)
     return {};
   return {{.name = "depthwise", .packed_inputs = 1 << 1, .prepare = [&, geometry, channels](WeightStore& weights) {
              const Panel all = {.columns = channels, .width = channels};

@@ -19,6 +19,7 @@ namespace {
 constexpr int64_t kTaps = 9;
 constexpr int64_t kMinChannels = 8;             // With fewer, the transforms cost more than they save.
 constexpr int64_t kMaxKeptFilters = 128 * 128;  // Input times output channels.
+constexpr int64_t kMinTiles = 25;               // In a block, or the filters arrive slower than they are used.
 constexpr int64_t kTaskColumns = 64;
 constexpr int64_t kFloatBytes = sizeof(float);
 
@@ -42,7 +43,10 @@ class WinogradConv final : public TaskKernel {
     for (size_t i = 0; i < step.outputs.size(); ++i)
       epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
     const int64_t tile_rows = gemm_.tile_rows[panels_[0].width / gemm_.lanes];
-    block_tiles_ = std::min(tiles_, round_up(even_piece(tiles_, kWinogradTiles), tile_rows));
+    // Threads that share a block each transform its input, so give each its own if that costs no transforms of filters.
+    const int64_t most =
+        keeps_ ? std::clamp(ceil_div(tiles_, machine.pool.threads()), kMinTiles, kWinogradTiles) : kWinogradTiles;
+    block_tiles_ = std::min(tiles_, round_up(even_piece(tiles_, most), tile_rows));
 
     // The tiles that share a register tile are interleaved, so a product reads its input as one stream.
     const int64_t channels = round_up(geometry.channels, kChannelRun);
@@ -255,8 +259,8 @@ bool suits_winograd(const Step& step, const Geometry& geometry) {
     return axis.kernel == 3 && axis.dilation == 1 && axis.stride <= 2 && axis.stride == geometry.x.stride;
   };
   const Conv& conv = *step.op.as<Conv>();
-  return conv.window.rank() == 2 && conv.groups == 1 && suits(geometry.x) && suits(geometry.y) &&
-         geometry.channels >= kMinChannels;
+  return step.inputs[1].constant && conv.window.rank() == 2 && conv.groups == 1 && suits(geometry.x) &&
+         suits(geometry.y) && geometry.channels >= kMinChannels;
 }
 
 bool keeps_transformed_filters(const Step& step) { return step.inputs[1].layout.count() <= kMaxKeptFilters * kTaps; }

@@ -111,6 +111,14 @@ TEST(CpuConv, GroupsAndSplits) {
     check({{1, 16, 9, 9}, 100, window, 1, common_epilogues()[3], {5, 64, 31}});
 }
 
+TEST(CpuConv, WeightsThatAreNotConstant) {
+  for (const int64_t groups : {1, 2, 40}) {
+    const Step known = step_of({{2, 40, 9, 8}, 40, square_window(3, 1, 1), groups});
+    expect_right(
+        make_step(known.op, {known.inputs[0], dense(kF32, known.inputs[1].shape()), dense(kF32, {40})}, known.outputs));
+  }
+}
+
 TEST(CpuConv, StemsReadAnyLayout) {
   for (const std::vector<int>& order : {std::vector{0, 1, 2, 3}, {0, 2, 3, 1}, {3, 1, 0, 2}}) {
     for (const Window& window : {square_window(6, 2, 2), square_window(3, 1, 1), Window::unit(2)}) {
