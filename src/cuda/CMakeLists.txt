@@ -1,5 +1,8 @@
 planish_layer(cuda planish_backend ${CMAKE_DL_LIBS})
 
+# The tuner packs each weight for many tilings.
+set_source_files_properties(tactics/conv_sm90.cpp tactics/mma.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
 # NVRTC reads the kernels from strings inside the library.
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
 add_custom_command(

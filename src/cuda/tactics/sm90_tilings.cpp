@@ -125,8 +125,9 @@ double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
 std::optional<Sm90Tiling> complete(const Sm90Layer& layer, Sm90Tiling t, bool one_wave) {
   // A small layer is bound by latency rather than throughput.
   const bool small = ceil_div(layer.geometry.pixels(), kBlockPixels) * layer.filters <= int64_t{layer.sms} * 256;
-  // Unrolling the loop over the depth gains about 9% there; elsewhere it only costs compile time.
-  t.persistent = !(one_wave && small && t.steps() <= 80);
+  // Unrolling the loop over the depth gains about 9% there; elsewhere it only costs compile time, and a long
+  // loop costs seconds of it.
+  t.persistent = !(one_wave && small && t.steps() <= (t.halo() ? 40 : 20));
   if (!can_load(layer, t)) return std::nullopt;
   const int tiles_per_cta = divide_up(layer.tiles(t), layer.ctas(t));
   const int64_t work = int64_t{layer.tiles(t)} * layer.filter_tiles(t) * t.splits;
