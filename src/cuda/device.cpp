@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/step.h"
 #include "base/error.h"
+#include "base/math.h"
 
 namespace planish::cuda {
 namespace {
@@ -67,7 +69,8 @@ Device::Device(int ordinal) {
 Memory Device::allocate(int64_t bytes) const {
   const ContextScope scope = enter();
   std::byte* address = nullptr;
-  const Status status = driver().allocate.unchecked(&address, std::max<int64_t>(bytes, 1));
+  // A kernel may load the whole of the aligned vector that holds the last element, and discard the rest.
+  const Status status = driver().allocate.unchecked(&address, round_up(std::max<int64_t>(bytes, 1), kBufferAlignment));
   if (status == kOutOfMemory) {
     size_t available = 0;
     size_t total = 0;
