@@ -1,5 +1,6 @@
 // Folds batch norms, scales and shifts into the weights and bias of the matrix op before them.
 #include <algorithm>
+#include <cmath>
 
 #include "ir/build.h"
 #include "ir/ops/pointwise.h"
@@ -49,6 +50,18 @@ bool is_per_channel(const Value* value, const Value* result, int axis) {
   return value->count() == (own_axis < 0 ? 1 : value->shape()[own_axis]);
 }
 
+// Weights may be kept in float16, where a scale far from 1 would overflow them or wear away their digits; and an
+// infinite one makes NaNs of sums. Such a scale stays in the epilogue. A few tiny ones are only dead channels.
+bool is_modest(const Value* scales) {
+  if (!scales->constant) return false;
+  double largest = 0;
+  for (const double scale : scales->constant->tensor().doubles()) {
+    if (!std::isfinite(scale)) return false;
+    largest = std::max(largest, std::abs(scale));
+  }
+  return largest >= 0x1p-5 && largest <= 0x1p8;
+}
+
 }  // namespace
 
 // a * conv(x, w, bias) + b -> conv(x, a * w, a * bias + b)
@@ -71,7 +84,6 @@ Value* fold_affine(Patch& patch, Node& node) {
   const bool scales = linear && linear->code.size() > 1;
   if (!linear || !bias->constant || (scales && !weights->constant)) return nullptr;
 
-  patch.absorb(matrix);
   const auto transformed = [&](const Expr& expr, Value* target, int axis) {
     std::vector<Value*> inputs;
     for (Value* input : node.inputs) {
@@ -81,7 +93,11 @@ Value* fold_affine(Patch& patch, Node& node) {
     }
     return patch.add(Pointwise{expr}, inputs);
   };
-  if (scales) weights = transformed(*linear, weights, is_conv ? 0 : weights->rank() - 1);
+  if (scales) {
+    if (!is_modest(transformed(*linear, filled(patch.graph(), bias->type, 1), 0))) return nullptr;
+    weights = transformed(*linear, weights, is_conv ? 0 : weights->rank() - 1);
+  }
+  patch.absorb(matrix);
   return patch.add(matrix.op, {matrix.inputs[0], weights, transformed(pointwise->expr, bias, 0)});
 }
 

@@ -41,6 +41,21 @@ std::optional<Layout> view_of_operand(const Layout& layout, const Value* x, cons
   return picked;
 }
 
+// Whether an expression can turn a rounding error in input 0 into any error at all, at a jump or a pole. Tactics sum in
+// different orders, so with such an epilogue the tuner could not tell a right one from a wrong one.
+bool magnifies_rounding(const Expr& expr) {
+  return std::any_of(expr.code.begin(), expr.code.end(), [&](const Instruction& step) {
+    if (step.fn == Fn::kDiv) {
+      const Instruction& divisor = expr.code[step.operands[1]];
+      return divisor.fn != Fn::kConstant && (divisor.fn != Fn::kInput || divisor.integer == 0);
+    }
+    constexpr Fn kTouchy[] = {Fn::kSign,  Fn::kFloor, Fn::kCeil, Fn::kRound, Fn::kSqrt, Fn::kLog,
+                              Fn::kSin,   Fn::kCos,   Fn::kTan,  Fn::kAsin,  Fn::kAcos, Fn::kAcosh,
+                              Fn::kAtanh, Fn::kRem,   Fn::kMod,  Fn::kPow,   Fn::kEqual};
+    return std::find(std::begin(kTouchy), std::end(kTouchy), step.fn) != std::end(kTouchy);
+  });
+}
+
 }  // namespace
 
 // Writes scalars in, reads each tensor once, and drops an expression that does nothing.
@@ -149,7 +164,8 @@ Value* fuse_epilogue(Patch& patch, Node& node) {
     return step.fn != Fn::kCast && (step.dtype == sums->dtype() || (step.dtype == DType::kBool && step.fn > Fn::kCast));
   };
   const auto same_type = [&](const Value* operand) { return operand->dtype() == sums->dtype(); };
-  if (!fused.fits(result) || !std::all_of(epilogue.code.begin(), epilogue.code.end(), suits) ||
+  if (!fused.fits(result) || magnifies_rounding(epilogue) ||
+      !std::all_of(epilogue.code.begin(), epilogue.code.end(), suits) ||
       !std::all_of(fused.inputs().begin(), fused.inputs().end(), same_type))
     return nullptr;
 

@@ -6,8 +6,19 @@ namespace planish {
 namespace {
 
 void add_new(std::vector<std::string>& names, const std::vector<std::string>& more) {
+  constexpr size_t kMostOrigins = 128;  // Beyond what anyone reads; without a bound, a long chain is quadratic.
   for (const std::string& name : more)
-    if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+    if (names.size() < kMostOrigins && std::find(names.begin(), names.end(), name) == names.end())
+      names.push_back(name);
+}
+
+// A rewrite can leave a node nothing but constants to read. Rules need not expect that.
+bool fold_if_constant(Graph& graph, const Node& node) {
+  if (!std::all_of(node.inputs.begin(), node.inputs.end(), [](const Value* x) { return x->constant.has_value(); }))
+    return false;
+  const std::vector<Value*> folded = graph.add_node(node.op, node.inputs);
+  for (size_t i = 0; i < folded.size(); ++i) graph.replace(node.outputs[i], folded[i]);
+  return true;
 }
 
 }  // namespace
@@ -31,6 +42,7 @@ void apply_rules(Graph& graph, std::span<const Rule> rules, int64_t& budget) {
   for (bool changed = true; changed;) {
     changed = false;
     for (Node* node : graph.sorted_nodes()) {
+      if (node->erased || fold_if_constant(graph, *node)) continue;
       for (const Rule& rule : rules) {
         if (budget <= 0 || node->erased || node->outputs.size() != 1) break;
         Patch patch(graph, *node);

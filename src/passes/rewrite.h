@@ -5,7 +5,7 @@
 
 namespace planish {
 
-// What a rule builds its result with. A rule decides first, and adds nodes only once it will succeed.
+// What a rule builds its result with. A rule decides first, and adds nodes (constants aside) only once it will succeed.
 class Patch {
  public:
   Patch(Graph& graph, Node& root) : graph_(graph), root_(root) {}

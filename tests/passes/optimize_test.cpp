@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
 #include "support/graphs.h"
@@ -45,6 +47,25 @@ TEST_F(Optimize, AScaleAlongAnotherAxisStaysInTheEpilogue) {
   graph.add_output(apply(graph, Fn::kMul, {conv(graph, x, 7), weights(graph, {7})}));
   ASSERT_EQ(optimized(graph), "Conv");
   EXPECT_EQ(graph.sorted_nodes()[0]->inputs.size(), 4);
+}
+
+TEST_F(Optimize, AScaleFarFromOneStaysInTheEpilogue) {
+  for (const double scale : {1000.0, 1.0 / 255, double{INFINITY}})
+    graph.add_output(pointwise(graph, {conv(graph, x, 7)}, [&](std::span<const Term> in) { return in[0] * scale; }));
+  ASSERT_EQ(optimized(graph), "Conv Conv Conv");
+  for (const Node* node : graph.sorted_nodes()) EXPECT_TRUE(node->op.as<Conv>()->epilogue);
+}
+
+TEST_F(Optimize, AJumpIsNoEpilogue) {
+  graph.add_output(apply(graph, Fn::kFloor, {conv(graph, x, 7)}));
+  EXPECT_EQ(optimized(graph), "Conv Pointwise");
+}
+
+TEST_F(Optimize, WhatReadsAnEmptyTensorAndAConstantFolds) {
+  Value* joined = graph.add(Concat{2}, {slice(graph, x, 2, 0, 0), weights(graph, x->shape())});
+  graph.add_output(apply(graph, Fn::kNeg, {joined}));
+  graph.add_output(conv(graph, graph.add(Concat{3}, {joined, joined}), 5));
+  EXPECT_EQ(optimized(graph), "");
 }
 
 TEST_F(Optimize, AResidualJoinsTheEpilogueWithItsNames) {
