@@ -31,7 +31,7 @@ run_shards() {
 }
 
 dev_test() {
-  local bin='' device='' filter='' layer='' python=python3 status=0 pytest=()
+  local bin='' device='' filter='' layer='' exports='' python=python3 status=0 pytest=()
   while (($#)); do
     case $1 in
       --prebuilt) bin=$(prebuilt_bin "${2-}") && shift || exit ;;
@@ -44,6 +44,7 @@ dev_test() {
         [[ ${2-} =~ ^([0-9]+:)?[0-9]+$ ]] || bad_usage "--seeds is a count, or FIRST:END"
         pytest+=("$1=$2") && shift
         ;;
+      --exports) exports=$build/exports ;;
       --) pytest+=("${@:2}") && break ;;
       -*) bad_usage "test has no option $1" ;;
       *)
@@ -60,6 +61,17 @@ dev_test() {
     need_venv "$root/.venv" test
     need_nvrtc
     python=$root/.venv/bin/python
+  fi
+  if [[ -n $exports ]]; then
+    local exporter=${PLANISH_BENCH_PYTHON:-python3}
+    if [[ -z $bin && -z ${PLANISH_BENCH_PYTHON-} ]]; then
+      need_packages libgl1 libglib2.0-0 # For the OpenCV that ultralytics asks for.
+      need_venv "$root/.venv-bench" exports
+      exporter=$root/.venv-bench/bin/python
+    fi
+    say "Exporting real networks to $exports"
+    "$exporter" "$root/tests/exports/make.py" "$exports"
+    export PLANISH_EXPORTS=$exports
   fi
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT

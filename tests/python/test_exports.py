@@ -1,0 +1,25 @@
+"""Real networks, as tests/exports/make.py exports them, against ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oracle import assert_agree, session_of
+
+FOLDER = os.environ.get("PLANISH_EXPORTS")
+MODELS = sorted(Path(FOLDER).resolve().glob("*.onnx")) if FOLDER else []
+
+
+@pytest.mark.skipif(not FOLDER, reason="heavy: ./dev test --exports runs it")
+@pytest.mark.parametrize("model", MODELS or [None], ids=lambda path: path and path.stem)
+def test_a_real_export(model, device, run_model):
+    assert model, f"PLANISH_EXPORTS is {FOLDER}, which holds no model"
+    feeds = [dict(np.load(path)) for path in sorted(model.parent.glob(f"{model.name.split('.')[0]}.*.npz"))]
+    results, _ = run_model(model, feeds, "--device", device, "--no-tune")
+    session = session_of(model)
+    for number, (feed, outputs) in enumerate(zip(feeds, results, strict=True)):
+        expected = session.run(None, feed)
+        assert all(x.size >= 5 for x in expected), "too few results to compare"
+        assert_agree(outputs, expected, 1e-4, f"inputs {number}")
