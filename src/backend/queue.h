@@ -24,7 +24,7 @@ class Recording {
   virtual void patch(size_t index, const EnqueueStep& enqueue) = 0;
 };
 
-// Sums over two arrays that should be equal. Elements with equal bits add nothing to `error`, and those that are not
+// Sums over two arrays that should be equal. Equal bits, or two NaNs, add nothing to `error`, and those that are not
 // finite in the expected array nothing to `norm`; any other mismatch with a NaN or an infinity makes `error` infinite.
 struct Difference {
   double error = 0;  // Of (found - expected)^2.

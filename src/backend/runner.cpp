@@ -94,16 +94,19 @@ std::vector<double> Runner::profile() {
       for (const std::vector<double>& times : samples) seconds.push_back(median(times));
       continue;
     }
-    // Recorded kernels overlap, so a step costs what it adds to the replay of those before it.
-    double before = 0;
+    // Recorded kernels overlap, so a step costs what it adds to the replay of those before it. The two replays take
+    // turns, as the clock of a busy GPU drifts.
+    const auto time = [&](Recording& recording) {
+      recording.replay();
+      return queue_.seconds([&] { recording.replay(); });
+    };
+    std::unique_ptr<Recording> before;
     for (size_t i = 0; i < stretch.count; ++i) {
-      const std::unique_ptr<Recording> prefix = record(stretch.first, i + 1);
-      for (int round = 0; round < kSamples; ++round) {
-        prefix->replay();
-        samples[i].push_back(queue_.seconds([&] { prefix->replay(); }));
-      }
-      const double through = std::max(before, median(samples[i]));
-      seconds.push_back(through - std::exchange(before, through));
+      std::unique_ptr<Recording> through = record(stretch.first, i + 1);
+      for (int round = 0; round < kSamples; ++round)
+        samples[i].push_back(time(*through) - (before ? time(*before) : 0));
+      seconds.push_back(std::max(0.0, median(samples[i])));
+      before = std::move(through);
     }
   }
   return seconds;

@@ -14,6 +14,7 @@ Difference difference(const T* found, const T* expected, int64_t count) {
     const auto wanted = convert<double>(expected[i]);
     if (std::isfinite(wanted)) sums.norm += wanted * wanted;
     if (std::memcmp(found + i, expected + i, sizeof(T)) == 0) continue;
+    if (std::isnan(wanted) && std::isnan(convert<double>(found[i]))) continue;
     // Two 64-bit integers may differ by less than a double can tell.
     const double gap = std::is_integral_v<T> ? std::max(1.0, std::abs(convert<double>(found[i]) - wanted))
                                              : convert<double>(found[i]) - wanted;

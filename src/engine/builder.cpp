@@ -124,16 +124,17 @@ class Builder {
       Context(engine_).run(inputs);
     } catch (const Error& error) {
       if (!state_.blueprint.is_engine)
-        notice(fmt::format("part of the model is not tuned, as made-up inputs do not get past this: {}", error.what()));
+        notice(
+            fmt::format("part of the model is not tuned, as made-up inputs do not get through it: {}", error.what()));
     }
   }
 
-  static void anticipate(const Variant& variant) {
+  void anticipate(const Variant& variant) const {
     Planner& planner = *variant.planner;
     for (const std::shared_ptr<const Segment>& segment : variant.tuned)
       if (segment->plan) planner.anticipate(segment->plan->schedule, false);
     for (const std::vector<TensorType>& types : std::span(variant.samples).subspan(1))
-      planner.anticipate(planner.schedule(variant.shapes.first_stage(types).graph), planner.tactics_timed() > 0);
+      planner.anticipate(planner.schedule(variant.shapes.first_stage(types).graph), options_.tune);
   }
 
   void update(TargetRecord& record) {
@@ -144,7 +145,7 @@ class Builder {
       notice("this engine lacks some kernels, which were compiled now; `planish build` would keep them");
     if (measured) record.name = target.traits().name;
     // Otherwise the engine file already holds what other shapes need.
-    if (!had_kernels || measured || target.compilations() > 0) {
+    if (!had_kernels || options_.tune || target.compilations() > 0) {
       record.binaries.clear();
       for (const Variant& variant : state_.variants) {
         if (is_dynamic(variant)) anticipate(variant);

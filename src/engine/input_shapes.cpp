@@ -237,6 +237,23 @@ std::vector<std::vector<TensorType>> InputShapes::samples() const {
   return found;
 }
 
+std::optional<std::vector<TensorType>> InputShapes::far_from(std::span<const TensorType> types) const {
+  constexpr std::pair<double, int64_t> kChanges[] = {{2, 0},  {0.5, 0}, {1, 128}, {1, -128},
+                                                     {1, 64}, {1, -64}, {1, 32},  {1, -32}};
+  for (const std::pair<double, int64_t>& change : kChanges) {
+    bool all_moved = true;
+    std::vector<TensorType> far = varied(types, [&](const Input& input, size_t k, int64_t extent) {
+      const Axis& axis = (*input.axes)[k];
+      if (axis.batch || axis.min == axis.max) return extent;
+      const int64_t other = static_cast<int64_t>(change.first * static_cast<double>(extent)) + change.second;
+      all_moved = all_moved && other > 0 && std::clamp(other, axis.min, axis.max) != extent;
+      return other;
+    });
+    if (all_moved && (std::equal(far.begin(), far.end(), types.begin(), types.end()) || is_valid(far))) return far;
+  }
+  return std::nullopt;
+}
+
 std::string InputShapes::suggest(std::span<const TensorType> types) const {
   for (int64_t multiple = 2; multiple <= 128; multiple *= 2) {
     std::string text;

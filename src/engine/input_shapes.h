@@ -26,6 +26,8 @@ class InputShapes {
   // The shapes to tune at: the profile's, with plausible extents for the rest. Then valid ones that differ from those
   // as users' will: another batch, another size, the profile's bounds. Fails if none are valid.
   std::vector<std::vector<TensorType>> samples() const;
+  // Valid shapes in which every extent but the batch is far from these, if there are any.
+  std::optional<std::vector<TensorType>> far_from(std::span<const TensorType> types) const;
   // Returns lower(). If that fails, the error also names valid shapes near `types`.
   onnx::Stage explaining(std::span<const TensorType> types, const std::function<onnx::Stage()>& lower) const;
   onnx::Stage first_stage(std::span<const TensorType> types) const;

@@ -8,10 +8,7 @@ void widen(Shape& shape, const Shape& other) {
     if (axis >= other.size() || other[axis] != shape[axis]) shape[axis] = -1;
 }
 
-}  // namespace
-
-Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
-                         std::span<const std::vector<TensorType>> samples) {
+Interface declared_interface(const onnx::Model& model, const InputShapes& shapes) {
   Interface interface;
   for (size_t i = 0; i < model.graph.inputs.size(); ++i) {
     const onnx::ValueInfo& input = model.graph.inputs[i];
@@ -22,16 +19,36 @@ Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
     for (const onnx::Dimension& dimension : output.shape.value_or(std::vector<onnx::Dimension>()))
       info.shape.push_back(dimension.extent);
   }
-  // An extent varies if it differs between the samples.
-  for (size_t sample = 0; sample < samples.size(); ++sample) {
-    const onnx::Stage stage = shapes.first_stage(samples[sample]);
-    if (!stage.last()) break;
-    for (size_t i = 0; i < interface.outputs.size(); ++i) {
-      TensorInfo& info = interface.outputs[i];
-      const TensorType& type = stage.graph.outputs()[i]->type;
-      if (sample == 0) info = {info.name, type.dtype, type.shape};
-      widen(info.shape, type.shape);
-    }
+  return interface;
+}
+
+// Replaces the declared outputs with the real ones, unless they depend on data.
+bool lower_outputs(Interface& interface, const InputShapes& shapes, std::span<const TensorType> inputs) {
+  const onnx::Stage stage = shapes.first_stage(inputs);
+  for (size_t i = 0; stage.last() && i < interface.outputs.size(); ++i) {
+    const TensorType& type = stage.graph.outputs()[i]->type;
+    interface.outputs[i] = {interface.outputs[i].name, type.dtype, type.shape};
+  }
+  return stage.last();
+}
+
+}  // namespace
+
+// An extent varies if it differs between samples.
+Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
+                         std::vector<std::vector<TensorType>> samples) {
+  const Interface declared = declared_interface(model, shapes);
+  Interface interface = declared;
+  if (!lower_outputs(interface, shapes, samples[0]) || !shapes.dynamic()) return interface;
+  if (std::optional<std::vector<TensorType>> far = shapes.far_from(samples[0])) {
+    samples.push_back(*std::move(far));
+  } else {
+    widen(interface, declared);
+  }
+  for (const std::vector<TensorType>& sample : std::span(samples).subspan(1)) {
+    Interface other = declared;
+    lower_outputs(other, shapes, sample);
+    widen(interface, other);
   }
   return interface;
 }
@@ -46,7 +63,7 @@ Interface interface_of(const Blueprint& blueprint) {
     try {
       return find_interface(*blueprint.model, shapes, shapes.samples());
     } catch (const Error&) {
-      return find_interface(*blueprint.model, shapes, {});
+      return declared_interface(*blueprint.model, shapes);
     }
   };
   const std::vector<InputShapes> profiles = InputShapes::of_profiles(*blueprint.model, blueprint.options);
@@ -57,9 +74,10 @@ Interface interface_of(const Blueprint& blueprint) {
 
 Interface interface_at_opt(const Blueprint& blueprint) {
   const InputShapes shapes = InputShapes::of_profiles(*blueprint.model, blueprint.options)[0];
-  const std::vector<std::vector<TensorType>> opt = {shapes.samples()[0]};
-  Interface interface = find_interface(*blueprint.model, shapes, opt);
-  for (size_t i = 0; i < opt[0].size(); ++i) interface.inputs[i].shape = opt[0][i].shape;
+  const std::vector<TensorType> opt = shapes.samples()[0];
+  Interface interface = declared_interface(*blueprint.model, shapes);
+  lower_outputs(interface, shapes, opt);
+  for (size_t i = 0; i < opt.size(); ++i) interface.inputs[i].shape = opt[i].shape;
   return interface;
 }
 

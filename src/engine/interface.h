@@ -6,10 +6,9 @@
 
 namespace planish {
 
-// From lowering the model at each of the samples. With none, or where shapes depend on data, the outputs are as
-// declared.
+// From lowering the model at InputShapes::samples(). Where shapes depend on data, the outputs are as declared.
 Interface find_interface(const onnx::Model& model, const InputShapes& shapes,
-                         std::span<const std::vector<TensorType>> samples);
+                         std::vector<std::vector<TensorType>> samples);
 
 // Makes `interface` hold for both.
 void widen(Interface& interface, const Interface& other);

@@ -45,9 +45,12 @@ Placement::Placement(const Graph& graph, std::span<Node* const> nodes, Precision
       storage_(storage_types(graph, nodes, precision)),
       channels_last_(graph.value_count()),
       wants_pixels_(graph.value_count()),
+      view_depth_(graph.value_count()),
       written_by_source_(graph.value_count()),
       places_(graph.value_count()) {
   find_channels_last(nodes);
+  for (const Node* node : nodes)
+    if (node->op.as<View>()) view_depth_[node->output()->id] = view_depth_[node->inputs[0]->id] + 1;
   for (const Value* input : graph.inputs())
     places_[input->id] = new_buffer(input->dtype(), input->shape(), Arrangement::kDense);
   for (const Value* output : graph.outputs())
@@ -90,6 +93,10 @@ void Placement::place_view(const Node& node) {
   const Value* value = node.output();
   const Value* source = node.inputs[0];
   std::optional<Place>& own = places_[value->id];
+  // Reading through views is recursive and repeated for each reader, so a long chain of them is cut.
+  constexpr int kLongestChain = 16;
+  if (!own && view_depth_[value->id] % kLongestChain == 0)
+    own = new_buffer(storage_[value->id], value->shape(), Arrangement::kDense);
   if (!own && !wants_pixels_[value->id]) return;
   const std::optional<Layout> undo = inverse(node.op.as<View>()->layout, source->shape());
   if (!undo) return;

@@ -49,6 +49,7 @@ class Placement {
   const std::vector<DType> storage_;
   std::vector<bool> channels_last_;  // As its producer's inputs lie.
   std::vector<bool> wants_pixels_;   // A reader needs Arrangement::kPixels.
+  std::vector<int> view_depth_;      // How many views in a row lead to it, itself included.
   std::vector<bool> written_by_source_;
   std::vector<std::optional<Place>> places_;
   std::vector<int64_t> buffer_bytes_;

@@ -92,13 +92,21 @@ void Planner::anticipate(const Schedule& steps, bool check) {
     needed.insert(needed.end(), {same ? *same : tactics[0], tactics.back()});
   }
   compile_and_keep(needed);
-  for (size_t i = 0; check && i < roles.size(); ++i) {
+  if (!check) return;
+
+  // Verdicts are kept in the timing cache, so that a warm build neither repeats a check nor forgets one.
+  Winners verdicts = load_winners(target_.traits());
+  const size_t known = verdicts.size();
+  for (size_t i = 0; i < roles.size(); ++i) {
+    const Step& step = steps.steps[i];
     const Tactic& tactic = needed[2 * i];
     const Tactic& plainest = needed[2 * i + 1];
-    if (tactic.name == plainest.name || flops(steps.steps[i]) > kMostCheckedFlops) continue;
-    if (!check_tactic(target_, weights_, steps.steps[i], tactic, plainest))
-      winners_[exception_key(roles[i])] = preferred_[roles[i]] = plainest.name;
+    if (tactic.name == plainest.name || flops(step) > kMostCheckedFlops) continue;
+    std::string& verdict = verdicts["checked-" + Digest::of(signature(step)).with(tactic.name).hex()];
+    if (verdict.empty()) verdict = check_tactic(target_, weights_, step, tactic, plainest) ? "right" : "wrong";
+    if (verdict != "right") winners_[exception_key(roles[i])] = preferred_[roles[i]] = plainest.name;
   }
+  if (verdicts.size() > known) store_winners(target_.traits(), verdicts);
 }
 
 std::shared_ptr<const Plan> Planner::plan(Graph graph) {

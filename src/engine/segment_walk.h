@@ -31,14 +31,14 @@ class SegmentWalk {
   void run_plan(const Segment& segment, std::vector<Context::LayerTime>* times);
   void interpret(const Segment& segment, std::vector<Context::LayerTime>* times);
   std::vector<Tensor> on_host(const std::vector<int>& slots);
-  GrowingBuffer& next_buffer();
+  GrowingBuffer& free_buffer();
 
   Executor& executor_;
-  std::vector<Slot> slots_;
+  std::map<int, Slot> slots_;  // Those still needed: a loop must not keep every trip.
+  int slot_count_ = 0;
   std::vector<int> output_slots_;
-  // Handed out in order, so that a run which takes the same path gets the same addresses, and patches nothing.
+  // The first free one is taken, so that a run which takes the same path gets the same addresses, and patches nothing.
   std::deque<GrowingBuffer> buffers_;
-  size_t buffers_used_ = 0;
 };
 
 }  // namespace planish

@@ -11,7 +11,7 @@ namespace {
 // Past data that varies from run to run, a plan is seldom used twice. It then pays only where the references would
 // take longer than planning: they spend about as long on this many elements as planning does on a node.
 constexpr int64_t kElementsPerNode = 2000;
-constexpr size_t kMostPinned = 64;  // A loop at build time must not keep every trip.
+constexpr size_t kMostPinned = 64;  // On made-up inputs, a loop may never end.
 
 bool is_worth_a_plan(const Graph& graph, bool follows_data) {
   const std::vector<Node*> nodes = graph.sorted_nodes();
@@ -81,6 +81,7 @@ std::shared_ptr<const Segment> Segments::after(const Segment& segment, Tensors a
     path = path.with(Digest::of({answer.data(), static_cast<size_t>(answer.bytes())}));
   const std::lock_guard lock(mutex_);
   if (std::shared_ptr<const Segment> next = cached(path)) return next;
+  if (pinning_ && pinned_.size() == kMostPinned) fail("they lead through more than {} segments", kMostPinned);
   const std::vector<int>& questions = segment.stage.questions;
   const bool follows_data =
       segment.follows_data || *std::max_element(questions.begin(), questions.end()) >= segment.model_inputs;
@@ -100,7 +101,7 @@ std::shared_ptr<const Segment> Segments::finish(Segment segment, bool whole_mode
   }
   if (segment.plan) segment.stage.graph = Graph();
   auto made = std::make_shared<const Segment>(std::move(segment));
-  if (pinning_ && pinned_.size() < kMostPinned) return pinned_.emplace_back(made);
+  if (pinning_) return pinned_.emplace_back(made);
   return (made->plan ? planned_ : interpreted_).insert(made->path, made);
 }
 

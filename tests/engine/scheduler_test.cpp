@@ -119,6 +119,13 @@ TEST_F(Scheduler, AnOutputMayBeAnInputAConstantOrARepeat) {
   EXPECT_EQ(checked_schedule(graph, Precision::kFp32).steps.size(), 5);
 }
 
+TEST_F(Scheduler, ThousandsOfViewsInARowDoNotOverflowTheStack) {
+  Value* y = x;
+  for (int i = 0; i < 15000; ++i) y = transpose(graph, reshape(graph, y, {14, 15}), std::array{1, 0});
+  graph.add_output(y);
+  EXPECT_LE(checked_schedule(graph, Precision::kFp32).steps.size(), 15000);
+}
+
 TEST(RandomSchedules, KeepTheirResults) {
   for (uint32_t seed = 0; seed < 1000; ++seed) {
     SCOPED_TRACE(seed);

@@ -1,4 +1,4 @@
-"""Several profiles in one engine, and inputs that are converted on the device."""
+"""Dynamic inputs, several profiles in one engine, and inputs that are converted on the device."""
 
 import json
 
@@ -43,6 +43,13 @@ def test_a_run_takes_the_profile_that_admits_it(convolution, device, planish, ru
     message = planish("bench", "e", "--shape", "2x3x8x8", "--device", device, status=1).stderr
     assert "[1,3,4..16,4..16]" in message
     assert "[4..8,3,4..8,4..8]" in message
+
+
+@pytest.mark.parametrize("stride", [2, 64])
+def test_inspect_knows_which_output_extents_vary(stride, planish, tmp_path):
+    g = Graph()
+    model = save(tmp_path, g.model(g.Conv(g.input("x", [1, 3, "h", "w"]), noise(8, 3, 1, 1), strides=[stride] * 2)))
+    assert json.loads(planish("inspect", model, "--json").stdout)["outputs"][0]["shape"] == [1, 8, -1, -1]
 
 
 def test_an_engine_takes_bytes_and_normalises_each_channel(convolution, device, planish, run_model):

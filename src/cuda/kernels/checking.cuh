@@ -62,7 +62,7 @@ struct Compare {
       for_each_element(p.count, [&](i64 i) {
         const double found = widen(global<T>(p.found)[i]), expected = widen(global<T>(p.expected)[i]);
         if (isfinite(expected)) sums[1] += expected * expected;
-        if (global<Bits>(p.found)[i] == global<Bits>(p.expected)[i]) return;
+        if (global<Bits>(p.found)[i] == global<Bits>(p.expected)[i] || (isnan(found) && isnan(expected))) return;
         const double error = (found - expected) * (found - expected);
         // Large integers that differ may be one double.
         sums[0] += !isfinite(error) ? infinity() : kReal<Computed<T>> ? error : fmax(error, 1.0);

@@ -1,5 +1,7 @@
 #include "import/onnx/lower.h"
 
+#include <algorithm>
+
 #include "import/onnx/stage_builder.h"
 
 namespace planish::onnx {
@@ -29,6 +31,14 @@ Stage Lowering::next(Tensors answers) {
   Stage stage = builder.build();
   state_ = std::make_shared<const State>(builder.take_state());
   return stage;
+}
+
+std::vector<int> Lowering::live_slots() const {
+  std::vector<int> slots;
+  for (const Variable& variable : state_->variables)
+    if (variable.slot >= 0) slots.push_back(variable.slot);
+  std::sort(slots.begin(), slots.end());
+  return slots;
 }
 
 planish::Graph lower(const Model& model, std::span<const InputSpec> inputs) {

@@ -37,6 +37,8 @@ class Lowering {
 
   // `answers` holds the value of each question of the stage before, and nothing at first. They are copied.
   Stage next(Tensors answers = {});
+  // The slots that a later stage may still read, ascending.
+  std::vector<int> live_slots() const;
 
   struct State;
 
