@@ -1,6 +1,8 @@
 #include "cpu/queue.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <cstring>
 
@@ -9,11 +11,12 @@ namespace {
 
 template <class T>
 Difference difference(const T* found, const T* expected, int64_t count) {
+  using Bits = std::array<uint8_t, sizeof(T)>;
   Difference sums;
   for (int64_t i = 0; i < count; ++i) {
     const auto wanted = convert<double>(expected[i]);
     if (std::isfinite(wanted)) sums.norm += wanted * wanted;
-    if (std::memcmp(found + i, expected + i, sizeof(T)) == 0) continue;
+    if (std::bit_cast<Bits>(found[i]) == std::bit_cast<Bits>(expected[i])) continue;
     if (std::isnan(wanted) && std::isnan(convert<double>(found[i]))) continue;
     // Two 64-bit integers may differ by less than a double can tell.
     const double gap = std::is_integral_v<T> ? std::max(1.0, std::abs(convert<double>(found[i]) - wanted))
