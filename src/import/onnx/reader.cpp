@@ -87,7 +87,7 @@ ValueInfo read_value_info(std::string_view message, const Scope& scope, bool nee
 
 class Reader {
  public:
-  Reader(const Bytes& file, const ExternalData& external) : file_(file), external_(external) {}
+  Reader(const Bytes& file, const ExternalData& external) : file_(file), tensors_(file, external) {}
 
   // Nothing if the message holds no graph.
   std::optional<Model> read() {
@@ -153,10 +153,8 @@ class Reader {
         case F::kNode: read_node(field.bytes(), scope, graph); break;
         case F::kInput: inputs.push_back(field.bytes()); break;
         case F::kOutput: graph.outputs.push_back(read_value_info(field.bytes(), scope, false)); break;
-        case F::kInitializer: graph.initializers.push_back(read_dense_tensor(field.bytes(), file_, external_)); break;
-        case F::kSparseInitializer:
-          graph.initializers.push_back(read_sparse_tensor(field.bytes(), file_, external_));
-          break;
+        case F::kInitializer: graph.initializers.push_back(tensors_.dense(field.bytes())); break;
+        case F::kSparseInitializer: graph.initializers.push_back(tensors_.sparse(field.bytes())); break;
         default: break;
       }
     }
@@ -235,8 +233,8 @@ class Reader {
         case F::kFloat: single = field.real(); break;
         case F::kInt: single = field.integer(); break;
         case F::kString: single = std::string(field.bytes()); break;
-        case F::kTensor: single = read_dense_tensor(field.bytes(), file_, external_).second; break;
-        case F::kSparseTensor: single = read_sparse_tensor(field.bytes(), file_, external_).second; break;
+        case F::kTensor: single = tensors_.dense(field.bytes()).second; break;
+        case F::kSparseTensor: single = tensors_.sparse(field.bytes()).second; break;
         case F::kGraph: single = std::make_shared<const Graph>(read_graph(field.bytes(), inside(scope))); break;
         case F::kFloats: floats += field.fixed_width(sizeof(float)); break;
         case F::kInts: field.append_integers(integers); break;
@@ -268,7 +266,7 @@ class Reader {
   }
 
   const Bytes& file_;
-  const ExternalData& external_;
+  TensorReader tensors_;
   Model model_;
   std::unordered_map<std::string, Function> functions_;
   decltype(Model::opsets) function_opsets_;

@@ -74,14 +74,7 @@ Bytes inline_bytes(const StoredTensor& stored, size_t width, const Bytes& file) 
   return Bytes(std::move(joined));
 }
 
-Constant constant_of(const StoredTensor& stored, const Bytes& file, const ExternalData& external) {
-  if (stored.shape.size() > kMaxRank) fail("it has {} axes, and the limit is {}", stored.shape.size(), kMaxRank);
-  const TensorType type{require_dtype(stored.type_code), stored.shape};
-  const size_t needed = type.bytes();
-  Bytes bytes =
-      stored.is_external ? external_bytes(stored, needed, external) : inline_bytes(stored, size_of(type.dtype), file);
-  if (bytes.size() != needed)
-    fail("{} takes {} bytes, but {} are stored: export the model again", to_string(type), needed, bytes.size());
+Constant constant_of(const TensorType& type, Bytes bytes) {
   if (type.dtype != DType::kBool) return {type, std::move(bytes)};
   // A stored byte may be neither 0 nor 1.
   return Constant::derived(type, "bool", {Constant({DType::kUint8, type.shape}, std::move(bytes))},
@@ -124,22 +117,32 @@ DType require_dtype(int64_t code) {
        names.contains(code) ? std::string(names.at(code)) : std::to_string(code));
 }
 
-NamedConstant read_dense_tensor(std::string_view message, const Bytes& file, const ExternalData& external) {
+NamedConstant TensorReader::dense(std::string_view message) {
   const StoredTensor stored = parse(message);
   try {
-    return {stored.name, constant_of(stored, file, external)};
+    if (stored.shape.size() > kMaxRank) fail("it has {} axes, and the limit is {}", stored.shape.size(), kMaxRank);
+    const TensorType type{require_dtype(stored.type_code), stored.shape};
+    const size_t needed = type.bytes();
+    const Bytes bytes = stored.is_external ? external_bytes(stored, needed, external_)
+                                           : inline_bytes(stored, size_of(type.dtype), file_);
+    if (bytes.size() != needed)
+      fail("{} takes {} bytes, but {} are stored: export the model again", to_string(type), needed, bytes.size());
+    const Constant constant = constant_of(type, bytes);
+    // Only a large constant keeps its bytes, and so their address.
+    if (type.count() <= Constant::kEagerElements) return {stored.name, constant};
+    return {stored.name, in_place_.emplace(std::pair(bytes.data(), to_string(type)), constant).first->second};
   } catch (const Error& error) {
     fail("{}: {}", stored.name.empty() ? "a constant" : fmt::format("tensor \"{}\"", stored.name), error.what());
   }
 }
 
-NamedConstant read_sparse_tensor(std::string_view message, const Bytes& file, const ExternalData& external) {
+NamedConstant TensorReader::sparse(std::string_view message) {
   std::optional<NamedConstant> values;
   std::optional<NamedConstant> indices;
   Shape shape;
   for (Fields field(message); field.next();) {
-    if (field.number() == schema::SparseTensor::kValues) values = read_dense_tensor(field.bytes(), file, external);
-    if (field.number() == schema::SparseTensor::kIndices) indices = read_dense_tensor(field.bytes(), file, external);
+    if (field.number() == schema::SparseTensor::kValues) values = dense(field.bytes());
+    if (field.number() == schema::SparseTensor::kIndices) indices = dense(field.bytes());
     if (field.number() == schema::SparseTensor::kDims) field.append_integers(shape);
   }
   if (!values || !indices) fail("a sparse tensor lacks its values or its indices");
@@ -162,7 +165,7 @@ NamedConstant read_sparse_tensor(std::string_view message, const Bytes& file, co
 
 Constant read_tensor(const Bytes& bytes) {
   try {
-    return read_dense_tensor(bytes.text(), bytes, {}).second;
+    return TensorReader(bytes, {}).dense(bytes.text()).second;
   } catch (const protozero::exception&) {
     fail("not a serialised ONNX tensor");
   }

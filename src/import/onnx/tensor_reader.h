@@ -11,8 +11,19 @@ std::optional<DType> dtype_from_code(int64_t code);
 // Fails, naming the type, on one that Planish lacks.
 DType require_dtype(int64_t code);
 
-// `message` lies inside `file`. Errors name the tensor.
-NamedConstant read_dense_tensor(std::string_view message, const Bytes& file, const ExternalData& external);
-NamedConstant read_sparse_tensor(std::string_view message, const Bytes& file, const ExternalData& external);
+// The tensors of one file. Each `message` lies inside it, and errors name the tensor.
+class TensorReader {
+ public:
+  TensorReader(Bytes file, ExternalData external) : file_(std::move(file)), external_(std::move(external)) {}
+
+  NamedConstant dense(std::string_view message);
+  NamedConstant sparse(std::string_view message);
+
+ private:
+  Bytes file_;
+  ExternalData external_;
+  // By address and type: tied weights, and those of a function called twice, stay one constant.
+  std::map<std::pair<const std::byte*, std::string>, Constant> in_place_;
+};
 
 }  // namespace planish::onnx
