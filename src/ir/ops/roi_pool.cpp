@@ -10,12 +10,28 @@ using Kind = RoiPool::Kind;
 struct Tap {
   int64_t index;
   double weight;
+  auto operator<=>(const Tap&) const = default;
 };
 
 // Sampling is separable: along one axis, each cell of a region reads these taps.
 using Cells = std::vector<std::vector<Tap>>;
 
 constexpr int64_t kMostSamples = 1 << 12;  // Bounds the time that a region of absurd size takes.
+
+// The same result from at most two taps a pixel: a mean needs the sum of its weights, a maximum the least and greatest.
+std::vector<Tap> merged(std::vector<Tap> taps, Kind kind) {
+  std::sort(taps.begin(), taps.end());
+  std::vector<Tap> result;
+  for (const Tap& tap : taps) {
+    const size_t kept = kind == Kind::kMean ? 1 : 2;
+    if (result.size() < kept || result[result.size() - kept].index != tap.index) {
+      result.push_back(tap);
+    } else {
+      result.back().weight = kind == Kind::kMean ? result.back().weight + tap.weight : tap.weight;
+    }
+  }
+  return result;
+}
 
 Cells bilinear_cells(const RoiPool& op, float low, float high, int64_t count, int64_t extent) {
   const float start = low * op.scale - (op.half_pixel ? 0.5F : 0);
@@ -35,6 +51,7 @@ Cells bilinear_cells(const RoiPool& op, float low, float high, int64_t count, in
       cells[i].push_back({below, weight * (1 - fraction)});
       cells[i].push_back({std::min(below + 1, extent - 1), weight * fraction});
     }
+    cells[i] = merged(std::move(cells[i]), op.kind);
   }
   return cells;
 }

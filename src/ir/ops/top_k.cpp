@@ -43,7 +43,8 @@ void TopK::reference(Tensors inputs, Tensors outputs) const {
   std::vector<std::pair<uint64_t, int64_t>> order(extent);
   for (int64_t row = 0; row < indices.size() / k; ++row) {
     for (int64_t i = 0; i < extent; ++i) order[i] = {largest ? ~keys[row * extent + i] : keys[row * extent + i], i};
-    std::partial_sort(order.begin(), order.begin() + k, order.end());
+    std::nth_element(order.begin(), order.begin() + k, order.end());
+    std::sort(order.begin(), order.begin() + k);
     for (int64_t i = 0; i < k; ++i) {
       const int64_t index = indices[row * k + i] = order[i].second;
       std::memcpy(outputs[0].data() + (row * k + i) * width, inputs[0].data() + (row * extent + index) * width, width);
