@@ -9,13 +9,14 @@ namespace {
 
 Lowering::State initial_state(const Model& model, std::span<const InputSpec> inputs) {
   PLANISH_ASSERT(inputs.size() == model.graph.inputs.size());
-  Lowering::State state{.model = &model};
+  Lowering::State state{&model, std::make_shared<const std::vector<InputSpec>>(inputs.begin(), inputs.end())};
   for (const InputSpec& input : inputs) {
     const int slot = state.slot_count++;
     state.variables.push_back({.kind = Variable::Kind::kTensor,
                                .name = model.graph.inputs[slot].name,
                                .slot = slot,
-                               .slot_type = input.type});
+                               .slot_type = input.type,
+                               .root = slot});
     state.fixed = state.fixed && input.fixed;
   }
   return state;

@@ -167,7 +167,15 @@ void OnnxNode::set(int index, Variable variable) {
   if (!wants(index)) return;
   Variable& output = builder_.variable(task_.outputs[index]);
   variable.name = output.name;
+  variable.producer = task_.node;
+  variable.root = root();
   output = std::move(variable);
+}
+
+int OnnxNode::root() const {
+  for (const Var var : task_.inputs)
+    if (var != kAbsent && variable(var).root >= 0) return variable(var).root;
+  return -1;
 }
 
 const Variable& OnnxNode::variable(Var var) const { return builder_.variable(var); }
@@ -175,7 +183,8 @@ const Variable& OnnxNode::variable(Var var) const { return builder_.variable(var
 Wire OnnxNode::wire(Var var) { return {builder_.graph(), builder_.value_of(var)}; }
 
 Var OnnxNode::hold(Wire wire) {
-  return builder_.add_variable({.kind = Variable::Kind::kTensor, .value = wire.value()});
+  return builder_.add_variable(
+      {.kind = Variable::Kind::kTensor, .value = wire.value(), .producer = task_.node, .root = root()});
 }
 
 Var OnnxNode::pending() { return builder_.add_variable(); }

@@ -76,6 +76,7 @@ class OnnxNode {
   void forward(Var from, Var output);
 
  private:
+  int root() const;
   template <class T>
   T attribute(std::string_view name, std::optional<T> fallback, std::string_view kind) const;
 

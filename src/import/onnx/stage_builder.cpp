@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "import/onnx/diagnosis.h"
 #include "import/onnx/limits.h"
 #include "import/onnx/onnx_node.h"
 #include "import/onnx/registry.h"
@@ -30,7 +31,8 @@ StageBuilder::StageBuilder(Lowering::State state, Tensors answers) : state_(std:
     const auto answer = answered.find(variable.slot);
     if (answer == answered.end()) continue;
     PLANISH_ASSERT(answer->second.type() == variable.slot_type);
-    variable = {.kind = Kind::kTensor, .name = variable.name, .constant = answer->second};
+    variable.constant = answer->second;
+    variable.slot = -1;
   }
   state_.fixed = state_.fixed && state_.first;
   state_.questions.clear();
@@ -155,13 +157,13 @@ void StageBuilder::run(Task& task) {
 }
 
 std::string StageBuilder::describe_inputs(const Task& task) {
-  constexpr size_t kMostListed = 8;
-  std::string text;
-  for (const Var var : std::span(task.inputs).first(std::min(task.inputs.size(), kMostListed))) {
+  std::vector<Variable> inputs;
+  for (const Var var : std::span(task.inputs).first(std::min<size_t>(task.inputs.size(), task.rule.awaited))) {
     if (var == kAbsent || variable(var).kind != Kind::kTensor || variable(var).name.empty()) continue;
-    text += fmt::format("\n  \"{}\" is {}", variable(var).name, to_string(value_of(var)->type));
+    value_of(var);
+    inputs.push_back(variable(var));
   }
-  return text;
+  return diagnose(*task.node, inputs, state_);
 }
 
 int StageBuilder::slot_of(Var var) {

@@ -23,6 +23,9 @@ struct Variable {
   int slot = -1;
   TensorType slot_type;
   std::vector<Var> elements;  // Of a sequence. None is pending.
+  // For errors: the node that made it, and a model input that it depends on.
+  const Node* producer = nullptr;
+  int root = -1;
 };
 
 // A set of inputs, by position.
@@ -48,6 +51,7 @@ struct Task {
 
 struct Lowering::State {
   const Model* model = nullptr;
+  std::shared_ptr<const std::vector<InputSpec>> inputs;
   bool fixed = true;  // Whether every shape so far is the same in every run.
   bool first = true;
   std::vector<Variable> variables;  // At first, the model's inputs.

@@ -42,6 +42,11 @@ Shape joined(Shape first, const Shape& second) {
 
 int Wire::axis(int64_t axis) const { return normal_axis(axis, rank()); }
 
+Shape Wire::extents(int begin, int end) const {
+  if (begin < 0 || begin > end || end > rank()) fail("{} has too few axes", to_string(type()));
+  return {shape().begin() + begin, shape().begin() + end};
+}
+
 Wire Wire::view(const Layout& layout) const { return {graph(), planish::view(graph(), value_, layout)}; }
 
 Wire Wire::reshape(const Shape& shape) const { return {graph(), planish::reshape(graph(), value_, shape)}; }

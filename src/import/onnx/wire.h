@@ -22,7 +22,7 @@ class Wire {
   bool is_constant() const { return value_->constant.has_value(); }
   int axis(int64_t axis) const;  // Never negative.
   int64_t extent(int64_t axis) const { return shape()[this->axis(axis)]; }
-  Shape extents(int begin, int end) const { return {shape().begin() + begin, shape().begin() + end}; }
+  Shape extents(int begin, int end) const;
 
   Wire view(const Layout& layout) const;
   Wire reshape(const Shape& shape) const;
