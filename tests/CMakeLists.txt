@@ -14,3 +14,8 @@ foreach(layer base ir import passes backend cpu cuda engine vision)
     add_test(NAME ${layer} COMMAND test_${layer})
   endif()
 endforeach()
+target_compile_definitions(test_import PRIVATE PLANISH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Driven by tests/python/conformance.py.
+add_executable(onnx_conformance conformance/main.cpp)
+target_link_libraries(onnx_conformance PRIVATE planish_engine)
