@@ -16,6 +16,7 @@ using ::testing::Not;
 
 std::vector<onnx::InputSpec> specs(const std::vector<Shape>& shapes, bool fixed = true) {
   std::vector<onnx::InputSpec> inputs;
+  inputs.reserve(shapes.size());
   for (const Shape& shape : shapes) inputs.push_back({{DType::kFloat32, shape}, fixed});
   return inputs;
 }
@@ -63,6 +64,12 @@ TEST(Lower, WhatFollowsFromAVaryingShapeIsNotFixed) {
     EXPECT_EQ(graph.outputs()[1]->constant->fixed(), fixed);
     EXPECT_TRUE(graph.outputs()[2]->constant->fixed());
   }
+}
+
+TEST(Lower, NorIsAConstantThatTakesOnlyItsShapeFromAnInput) {
+  const onnx::Model model =
+      model_of(graph_of({"x"}, {node("Dropout", {"x"}, {"y", "mask"}), node("Size", {"mask"}, {"size"})}, {"size"}));
+  EXPECT_FALSE(onnx::lower(model, specs({{2}}, false)).outputs()[0]->constant->fixed());
 }
 
 TEST(Lower, NearestUpsamplingIsAView) {

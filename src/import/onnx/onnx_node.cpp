@@ -156,7 +156,8 @@ Wire OnnxNode::iota(int64_t count, DType dtype) {
 void OnnxNode::set(int index, Wire result) {
   if (!wants(index)) return;
   if (result.rank() > kMaxRank) fail("its result has {} axes, and the limit is {}", result.rank(), kMaxRank);
-  if (const std::optional<Constant>& constant = result.value()->constant; varying_ && constant && constant->fixed())
+  const bool varies = varying_ || (!builder_.fixed() && root() >= 0);
+  if (const std::optional<Constant>& constant = result.value()->constant; varies && constant && constant->fixed())
     result = literal(Constant::derived(result.type(), "varying", {*constant, Constant(Tensor::zeros({}), false)},
                                        [](Tensors sources) { return sources[0]; }));
   if (result.value()->name.empty()) result.value()->name = variable(task_.outputs[index]).name;

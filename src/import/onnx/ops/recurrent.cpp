@@ -34,7 +34,7 @@ struct Activation {
 };
 
 // Those of every direction, in order. Each takes the next alpha and beta only if it has such a parameter.
-std::vector<Activation> activations_of(const OnnxNode& n, std::vector<std::string> names) {
+std::vector<Activation> activations_of(const OnnxNode& n, const std::vector<std::string>& names) {
   static const std::map<std::string, std::vector<double>> defaults = {
       {"affine", {1, 0}},     {"leakyrelu", {0.01F}},       {"thresholdedrelu", {1}},
       {"scaledtanh", {1, 1}}, {"hardsigmoid", {0.2F, 0.5}}, {"elu", {1}}};
