@@ -123,9 +123,10 @@ class Builder {
     try {
       Context(engine_).run(inputs);
     } catch (const Error& error) {
-      if (!state_.blueprint.is_engine)
-        notice(
-            fmt::format("part of the model is not tuned, as made-up inputs do not get through it: {}", error.what()));
+      const std::string_view reason = error.what();
+      if (options_.tune)
+        notice(fmt::format("part of the model is not tuned: it needs real inputs, and made-up ones stop there ({})",
+                           reason.substr(0, reason.find('\n'))));
     }
   }
 

@@ -12,6 +12,14 @@ FOLDER = os.environ.get("PLANISH_EXPORTS")
 MODELS = sorted(Path(FOLDER).resolve().glob("*.onnx")) if FOLDER else []
 
 
+def in_order_of(wanted, found):
+    """Rows of [1, boxes, 6] that are sorted by score change places where two scores differ only by rounding."""
+    if found.shape != wanted.shape or found.shape[::2] != (1, 6):
+        return found
+    nearest = np.abs(wanted[0, :, None] - found[0]).max(2).argmin(1)
+    return found[:, nearest] if np.allclose(found[0, nearest, 4], found[0, :, 4], atol=1e-5) else found
+
+
 @pytest.mark.skipif(not FOLDER, reason="heavy: ./dev test --exports runs it")
 @pytest.mark.parametrize("model", MODELS or [None], ids=lambda path: path and path.stem)
 def test_a_real_export(model, device, run_model):
@@ -22,4 +30,4 @@ def test_a_real_export(model, device, run_model):
     for number, (feed, outputs) in enumerate(zip(feeds, results, strict=True)):
         expected = session.run(None, feed)
         assert all(x.size >= 5 for x in expected), "too few results to compare"
-        assert_agree(outputs, expected, 1e-4, f"inputs {number}")
+        assert_agree(list(map(in_order_of, expected, outputs)), expected, 1e-4, f"inputs {number}")
