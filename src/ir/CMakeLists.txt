@@ -1,3 +1,4 @@
 planish_layer(ir planish_base)
-# References fold weights and check tactics.
-set_source_files_properties(layout.cpp ops/conv.cpp ops/matmul.cpp ops/pointwise.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# References fold weights, check tactics and run the tails of detectors.
+set_source_files_properties(layout.cpp ops/conv.cpp ops/matmul.cpp ops/nms.cpp ops/pointwise.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)

@@ -23,45 +23,63 @@ Cell to_cell(T value) {
   return {.real = convert<double>(value)};
 }
 
-template <class T>
-T from_cell(Cell cell, DType dtype) {
-  if (is_float(dtype)) return convert<T>(cell.real);
-  return dtype == DType::kUint64 ? convert<T>(static_cast<uint64_t>(cell.integer)) : convert<T>(cell.integer);
-}
-
-Cell cast_cell(Cell cell, DType from, DType to) {
-  return visit_dtype(to, [&]<class T>(T) { return to_cell(from_cell<T>(cell, from)); });
-}
-
-// `type` is that of the first operand.
-Cell compute(const Instruction& instruction, DType type, Cell a, Cell b, Cell c) {
-  const Fn fn = instruction.fn;
-  if (fn == Fn::kConstant)
-    return is_float(instruction.dtype) ? to_cell(instruction.real) : to_cell(instruction.integer);
-  if (fn == Fn::kCast) return cast_cell(a, type, instruction.dtype);
-  if (fn == Fn::kSelect) return a.integer != 0 ? b : c;
-  if (fn == Fn::kNot && type == DType::kBool) return to_cell(a.integer == 0);
-  if (is_float(type)) {
-    const double result = real_function(fn, a.real, b.real);
-    if (instruction.dtype == DType::kBool) return to_cell(result != 0);
-    // Each step is rounded as a kernel rounds it, or a later floor or comparison could go the other way.
-    return type == DType::kFloat64 ? to_cell(result) : to_cell(static_cast<float>(result));
+// Calls store(i, element) with each cell, which holds a `from`, converted to T.
+template <class T, class Store>
+void convert_cells(const Cell* cells, DType from, int64_t count, const Store& store) {
+  const bool real = is_float(from);
+  for (int64_t i = 0; i < count; ++i) {
+    if (real) {
+      store(i, convert<T>(cells[i].real));
+    } else {
+      store(i, from == DType::kUint64 ? convert<T>(static_cast<uint64_t>(cells[i].integer))
+                                      : convert<T>(cells[i].integer));
+    }
   }
-  const uint64_t result = type == DType::kUint64 ? integer_function<uint64_t>(fn, a.integer, b.integer)
-                                                 : integer_function<int64_t>(fn, a.integer, b.integer);
-  return cast_cell(to_cell(result), DType::kInt64, instruction.dtype);
 }
 
-// Elements [first, first + count) of `input`, read through `layout`.
+void cast_cells(const Cell* cells, DType from, DType to, int64_t count, Cell* result) {
+  visit_dtype(
+      to, [&]<class T>(T) { convert_cells<T>(cells, from, count, [&](int64_t i, T x) { result[i] = to_cell(x); }); });
+}
+
+// One instruction for a block of elements. `type` is that of the first operand.
+void compute(const Instruction& instruction, DType type, std::array<const Cell*, 3> operands, int64_t count,
+             Cell* result) {
+  const Fn fn = instruction.fn;
+  const auto [a, b, c] = operands;
+  if (fn == Fn::kConstant) {
+    std::fill_n(result, count, is_float(instruction.dtype) ? to_cell(instruction.real) : to_cell(instruction.integer));
+  } else if (fn == Fn::kCast) {
+    cast_cells(a, type, instruction.dtype, count, result);
+  } else if (fn == Fn::kSelect) {
+    for (int64_t i = 0; i < count; ++i) result[i] = a[i].integer != 0 ? b[i] : c[i];
+  } else if (fn == Fn::kNot && type == DType::kBool) {
+    for (int64_t i = 0; i < count; ++i) result[i] = to_cell(a[i].integer == 0);
+  } else if (is_float(type)) {
+    for (int64_t i = 0; i < count; ++i) result[i].real = real_function(fn, a[i].real, b[i].real);
+    // Each step is rounded as a kernel rounds it, or a later floor or comparison could go the other way.
+    cast_cells(result, type, computes_as_float32(instruction.dtype) ? DType::kFloat32 : instruction.dtype, count,
+               result);
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      result[i] = to_cell(type == DType::kUint64 ? integer_function<uint64_t>(fn, a[i].integer, b[i].integer)
+                                                 : integer_function<int64_t>(fn, a[i].integer, b[i].integer));
+    cast_cells(result, DType::kInt64, instruction.dtype, count, result);
+  }
+}
+
+// Elements [first, first + count) of `input`, read through `layout`, a row at a time.
 void load(const Tensor& input, const Layout& layout, int64_t first, int64_t count, Cell* cells) {
-  Shape index(layout.rank());
-  for (int axis = layout.rank() - 1; axis >= 0; first /= layout.shape[axis--]) index[axis] = first % layout.shape[axis];
+  const int64_t width = layout.shape.back();
+  const int64_t stride = layout.strides.back();
   visit_dtype(input.dtype(), [&]<class T>(T) {
     const T* elements = input.as<const T>().data();
-    for (int64_t i = 0; i < count; ++i, next_index(index, layout.shape)) {
+    for (int64_t done = 0; done < count;) {
       int64_t position = 0;
-      for (int axis = 0; axis < layout.rank(); ++axis) position += index[axis] * layout.strides[axis];
-      cells[i] = to_cell(elements[position]);
+      for (int64_t axis = layout.rank() - 1, rest = first + done; axis >= 0; rest /= layout.shape[axis--])
+        position += rest % layout.shape[axis] * layout.strides[axis];
+      const int64_t run = std::min(count - done, width - (first + done) % width);
+      for (int64_t i = 0; i < run; ++i) cells[done++] = to_cell(elements[position + i * stride]);
     }
   });
 }
@@ -97,12 +115,11 @@ void Pointwise::reference(Tensors inputs, Tensors outputs) const {
         continue;
       }
       const auto& [a, b, c] = instruction.operands;
-      for (int64_t i = 0; i < count; ++i)
-        row(n)[i] = compute(instruction, expr.code[a].dtype, row(a)[i], row(b)[i], row(c)[i]);
+      compute(instruction, expr.code[a].dtype, {row(a), row(b), row(c)}, count, row(n));
     }
     visit_dtype(output.dtype(), [&]<class T>(T) {
       T* elements = output.as<T>().data() + first;
-      for (int64_t i = 0; i < count; ++i) elements[i] = from_cell<T>(row(expr.code.size() - 1)[i], dtype_of<T>());
+      convert_cells<T>(row(expr.code.size() - 1), output.dtype(), count, [&](int64_t i, T x) { elements[i] = x; });
     });
   }
 }
