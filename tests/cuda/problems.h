@@ -15,6 +15,7 @@ std::vector<Step> pointwise_layouts();
 std::vector<Step> pointwise_functions();
 std::vector<Step> reductions();
 std::vector<Step> lookups();
+std::vector<Step> selections();
 
 struct Family {
   const char* name;
@@ -30,6 +31,7 @@ inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_co
                                        {"PointwiseLayouts", pointwise_layouts},
                                        {"PointwiseFunctions", pointwise_functions},
                                        {"Reductions", reductions},
-                                       {"Lookups", lookups}};
+                                       {"Lookups", lookups},
+                                       {"Selections", selections}};
 
 }  // namespace planish::testing

@@ -33,6 +33,7 @@ void add_reduce(const Request& request, Candidates& found);
 void add_softmax(const Request& request, Candidates& found);
 void add_gather(const Request& request, Candidates& found);
 void add_resize(const Request& request, Candidates& found);
+void add_selection(const Request& request, Candidates& found);
 
 // Whether the wanted tactic is this one, with any launch setting.
 inline bool is_wanted(const Request& request, std::string_view name) {
