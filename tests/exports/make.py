@@ -134,9 +134,7 @@ def export(network, path, dynamo):
         options = {"dynamic_shapes": (tuple(network.free_axes.values()),)} if network.free_axes else {}
     module = copy.deepcopy(network.module).eval()  # Tracing leaves its own tensors in some modules' attributes.
     unfinished = path.with_suffix(".part")
-    torch.onnx.export(
-        module, inputs, unfinished, input_names=names, dynamo=dynamo, external_data=False, **options
-    )
+    torch.onnx.export(module, inputs, unfinished, input_names=names, dynamo=dynamo, external_data=False, **options)
     unfinished.rename(path)
 
 

@@ -26,7 +26,7 @@ Layout random_view(std::mt19937& bits, int64_t count, bool whole) {
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), bits);
-  const Layout layout = Layout::dense(shape).permuted(order);
+  Layout layout = Layout::dense(shape).permuted(order);
   const int64_t extent = layout.shape[0];
   if (whole) return layout;
   return bits() % 2 == 0 ? layout.sliced(0, extent - 1, (extent + 1) / 2, -2)
