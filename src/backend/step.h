@@ -3,6 +3,7 @@
 
 #include "backend/precision.h"
 #include "ir/constant.h"
+#include "ir/expr.h"
 #include "ir/layout.h"
 #include "ir/op.h"
 
@@ -48,8 +49,6 @@ struct Step {
 
 inline constexpr int64_t kStemChannels = 4;
 inline constexpr int kMaxLoopRank = 8;
-// Fusion stops at these many inputs to an expression, the accumulator of an epilogue included.
-inline constexpr int kMaxExprInputs = 8;
 
 // Everything about a step that can change which tactic is fastest; no weights and no addresses.
 std::string signature(const Step& step);

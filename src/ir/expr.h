@@ -77,6 +77,9 @@ struct Instruction {
   int64_t integer = 0;
 };
 
+// Fusion stops at these many inputs to an expression, the accumulator of an epilogue included.
+inline constexpr int kMaxExprInputs = 8;
+
 // Straight-line code whose result is the last instruction. float16 and bfloat16 are computed as float32 or wider, and
 // rounded only by a kCast.
 struct Expr {

@@ -33,10 +33,9 @@ class FusedExpr {
   const std::vector<Value*>& inputs() const { return inputs_; }
 
   // Whether kernels can hold it in registers.
-  bool fits(Term result) const { return inputs_.size() <= kMaxInputs && finish(result).code.size() <= kMaxLength; }
+  bool fits(Term result) const { return inputs_.size() <= kMaxExprInputs && finish(result).code.size() <= kMaxLength; }
 
  private:
-  static constexpr size_t kMaxInputs = 8;
   static constexpr size_t kMaxLength = 64;
 
   ExprBuilder builder_;

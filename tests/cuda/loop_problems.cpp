@@ -4,7 +4,6 @@
 #include "ir/ops/resize.h"
 #include "ir/ops/softmax.h"
 #include "problems.h"
-#include "support/steps.h"
 #include "support/tensors.h"
 
 namespace planish::testing {
@@ -12,8 +11,6 @@ namespace {
 
 constexpr DType kHalf = DType::kFloat16;
 constexpr DType kFloat = DType::kFloat32;
-
-Operand dense(DType dtype, const Shape& shape) { return stored(dtype, Layout::dense(shape)); }
 
 Step copy(const Operand& from, const Operand& to) {
   return make_step(Pointwise{Expr::identity(from.logical)}, {from}, {to});

@@ -1,9 +1,11 @@
 // Steps around the edges of every family's tiles: compiled on any machine, and run where there is a GPU.
 #pragma once
 
-#include "backend/step.h"
+#include "support/steps.h"
 
 namespace planish::testing {
+
+inline Operand dense(DType dtype, const Shape& shape) { return stored(dtype, Layout::dense(shape)); }
 
 std::vector<Step> tensor_core_convolutions();
 std::vector<Step> stems();

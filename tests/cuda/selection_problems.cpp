@@ -5,12 +5,9 @@
 #include "ir/ops/non_zero.h"
 #include "ir/ops/top_k.h"
 #include "problems.h"
-#include "support/steps.h"
 
 namespace planish::testing {
 namespace {
-
-Operand dense(DType dtype, const Shape& shape) { return stored(dtype, Layout::dense(shape)); }
 
 Operand numbers(DType dtype, const Shape& shape, const std::vector<double>& values) {
   return constant(Tensor::from_doubles({dtype, shape}, values));
