@@ -12,6 +12,7 @@ class OnnxNode {
  public:
   OnnxNode(StageBuilder& builder, Task& task) : builder_(builder), task_(task) {}
 
+  const Node& source() const { return *task_.node; }
   int64_t opset() const;  // Of the node's domain.
   const std::string& op_type() const { return task_.node->op_type; }
 
