@@ -4,7 +4,7 @@
 compile() {
   local packages=(
     g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
-    libstb-dev libjpeg-dev libpng-dev libexif-dev
+    libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev
   )
   [[ $1 == OFF ]] || packages+=(libgtest-dev libgmock-dev)
   need_packages "${packages[@]}"

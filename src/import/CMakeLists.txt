@@ -1,3 +1,4 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-planish_layer(import planish_ir)
+find_library(YAML_LIBRARY yaml REQUIRED)
+planish_layer(import planish_ir ${YAML_LIBRARY})
 target_include_directories(planish_import SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
