@@ -61,7 +61,13 @@ std::string summary_text(const BuildReport& report, std::span<const TensorInfo> 
                      {"Ready in", duration_text(report.seconds)}});
 }
 
-}  // namespace
+struct BenchFlags {
+  std::vector<std::string> inputs;  // NAME=FILE
+  int runs = 0;                     // 0: as many as fit in `seconds`.
+  double seconds = 2;
+  double warmup = 0.2;  // In seconds.
+  bool profile = false;
+};
 
 int bench(const CommonFlags& common, const BenchFlags& flags) {
   Blueprint blueprint = load_blueprint(common.model);
@@ -103,6 +109,19 @@ int bench(const CommonFlags& common, const BenchFlags& flags) {
   for (const auto& [layer, seconds] : layers) result["layers"].push_back(layer_json(layer, seconds));
   print_json(result);
   return kDone;
+}
+
+}  // namespace
+
+Action bench_command(Grammar& grammar) {
+  const auto flags = std::make_shared<BenchFlags>();
+  constexpr double kDay = 86400;
+  grammar.repeated("--input", "NAME=FILE.npy", "Values for an input (default: generated)", flags->inputs);
+  grammar.number("--seconds", "How long to measure", flags->seconds, 0.0, kDay);
+  grammar.number("--runs", "Measure this many runs instead", flags->runs, 1, 10'000'000).excludes = "--seconds";
+  grammar.number("--warmup", "Seconds to run before measuring", flags->warmup, 0.0, kDay);
+  grammar.toggle("--profile", "Give each fused layer's time and tactic too", flags->profile);
+  return [flags](const CommonFlags& common) { return bench(common, *flags); };
 }
 
 }  // namespace planish::cli

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "base/log.h"
+#include "engine/context.h"
 #include "import/onnx/reader.h"
 #include "planish/commands.h"
 #include "planish/console.h"
@@ -103,7 +104,9 @@ void require_writable(const std::string& output, const std::string& model, bool 
   const AtomicFile trial(output);
 }
 
-}  // namespace
+struct BuildFlags {
+  std::string output;
+};
 
 int build(const CommonFlags& common, const BuildFlags& flags) {
   OpenModel model = open_model(common);
@@ -123,6 +126,14 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   for (const auto& [layer, seconds] : fallbacks.layers) list.push_back(layer_json(layer, seconds));
   print_json(result);
   return kDone;
+}
+
+}  // namespace
+
+Action build_command(Grammar& grammar) {
+  const auto flags = std::make_shared<BuildFlags>();
+  grammar.path("-o,--output", "ENGINE", "The file to write", flags->output).required = true;
+  return [flags](const CommonFlags& common) { return build(common, *flags); };
 }
 
 }  // namespace planish::cli

@@ -1,8 +1,8 @@
-// The commands and their flags. Each returns the exit status, or throws.
+// The commands. Each adds its own flags to a grammar, and returns what to do once they are parsed.
 #pragma once
 
+#include "planish/grammar.h"
 #include "planish/model.h"
-#include "vision/detector.h"
 
 namespace planish::cli {
 
@@ -10,35 +10,16 @@ inline constexpr int kDone = 0;
 inline constexpr int kBadInput = 1;  // A bad model, file or input.
 inline constexpr int kBadUsage = 2;
 
-struct BuildFlags {
-  std::string output;
-};
+// Returns the exit status, or throws.
+using Action = std::function<int(const CommonFlags& common)>;
 
-struct RunFlags {
-  std::vector<std::string> inputs;  // NAME=FILE
-  std::string output_dir;
-};
+Action build_command(Grammar& grammar);
+Action run_command(Grammar& grammar);
+Action bench_command(Grammar& grammar);
+Action detect_command(Grammar& grammar);
+Action inspect_command(Grammar& grammar);
 
-struct BenchFlags {
-  std::vector<std::string> inputs;  // NAME=FILE
-  int runs = 0;                     // 0: as many as fit in `seconds`.
-  double seconds = 2;
-  double warmup = 0.2;  // In seconds.
-  bool profile = false;
-};
-
-struct DetectFlags {
-  std::vector<std::string> sources;
-  std::string names_file;
-  std::string save_dir;
-  vision::DetectOptions options;
-};
-
-int build(const CommonFlags& common, const BuildFlags& flags);
-int run(const CommonFlags& common, const RunFlags& flags);
-int bench(const CommonFlags& common, const BenchFlags& flags);
-int inspect(const CommonFlags& common);
-int detect(const CommonFlags& common, DetectFlags flags);
+void add_common_flags(Grammar& grammar, CommonFlags& flags);
 
 // Parses the arguments and runs the command that they name.
 int dispatch(int argc, char** argv);

@@ -7,6 +7,7 @@
 #include "planish/text.h"
 #include "planish/timing.h"
 #include "vision/annotate.h"
+#include "vision/detector.h"
 #include "vision/sources.h"
 
 namespace planish::cli {
@@ -89,7 +90,12 @@ void print_latency(const Engine& engine, Context& context, int64_t batch) {
                     batch > 1 ? fmt::format(" at batch {}", batch) : "", device_text(engine.report())));
 }
 
-}  // namespace
+struct DetectFlags {
+  std::vector<std::string> sources;
+  std::string names_file;
+  std::string save_dir;
+  vision::DetectOptions options;
+};
 
 int detect(const CommonFlags& common, DetectFlags flags) {
   OpenModel model = open_model(common);
@@ -128,6 +134,25 @@ int detect(const CommonFlags& common, DetectFlags flags) {
   }
   if (!common.json) print_latency(engine, context, input.batch);
   return reader.failed() || !sources.problems.empty() ? kBadInput : kDone;
+}
+
+}  // namespace
+
+Action detect_command(Grammar& grammar) {
+  const auto flags = std::make_shared<DetectFlags>();
+  vision::DetectOptions& options = flags->options;
+  grammar.repeated("SOURCE", "", "JPEG or PNG files, or folders of them", flags->sources).required = true;
+  grammar.number("--conf", "Keep boxes that score more", options.confidence, 0.0F, 1.0F);
+  grammar.number("--iou", "Drop the worse of two boxes of a class that overlap more", options.iou, 0.0F, 1.0F);
+  grammar.number("--max-detections", "The most boxes in one picture", options.max_detections, 1, 30000);
+  grammar.number("--size", "The longer side that a dynamic model sees (default: its own, or 640)", options.size, 1,
+                 16384);
+  grammar.path("--names", "FILE", "Class names, one a line (default: the model's own)", flags->names_file);
+  grammar.path("--save", "DIR", "Write annotated pictures into this folder", flags->save_dir);
+  std::vector<std::string> heads;
+  for (const vision::Head& head : vision::all_heads()) heads.emplace_back(head.name);
+  grammar.choice("--head", heads, "How to read the outputs (default: recognised)", options.head);
+  return [flags](const CommonFlags& common) { return detect(common, *flags); };
 }
 
 }  // namespace planish::cli

@@ -117,8 +117,6 @@ std::string engine_text(const Blueprint& blueprint) {
   return section("Options", options) + section("Targets", targets);
 }
 
-}  // namespace
-
 int inspect(const CommonFlags& common) {
   const Blueprint blueprint = load_blueprint(common.model);
   const onnx::Model& model = *blueprint.model;
@@ -136,5 +134,9 @@ int inspect(const CommonFlags& common) {
   }
   return kDone;
 }
+
+}  // namespace
+
+Action inspect_command(Grammar& /*grammar*/) { return inspect; }
 
 }  // namespace planish::cli

@@ -83,7 +83,10 @@ void run_set(const Engine& engine, Context& context, const InputSet& inputs, con
                       table_text("<<<", rows)));
 }
 
-}  // namespace
+struct RunFlags {
+  std::vector<std::string> inputs;  // NAME=FILE
+  std::string output_dir;
+};
 
 int run(const CommonFlags& common, const RunFlags& flags) {
   OpenModel model = open_model(common);
@@ -97,6 +100,15 @@ int run(const CommonFlags& common, const RunFlags& flags) {
   for (size_t k = 0; k < sets.size(); ++k)
     run_set(engine, context, sets[k], k == 0 ? folder : folder / std::to_string(k), common.json);
   return kDone;
+}
+
+}  // namespace
+
+Action run_command(Grammar& grammar) {
+  const auto flags = std::make_shared<RunFlags>();
+  grammar.repeated("--input", "NAME=FILE.npy", "An input; give a name again for another run", flags->inputs);
+  grammar.path("--output-dir", "DIR", "Where to write 0.npy, 1.npy, ...", flags->output_dir).required = true;
+  return [flags](const CommonFlags& common) { return run(common, *flags); };
 }
 
 }  // namespace planish::cli

@@ -1,0 +1,71 @@
+// The flags of every command.
+#include <climits>
+
+#include "planish/commands.h"
+
+namespace planish::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+Device parse_device(const std::string& text) {
+  if (text == "auto") return {Device::Kind::kAuto};
+  if (text == "cpu") return {Device::Kind::kCpu};
+  if (text == "cuda") return {Device::Kind::kCuda};
+  constexpr std::string_view kPrefix = "cuda:";
+  const auto ordinal =
+      text.starts_with(kPrefix) ? number_within(text.substr(kPrefix.size()), 0, INT_MAX) : std::nullopt;
+  if (!ordinal) refuse("--device", text, "auto, cpu, cuda or cuda:N");
+  return {Device::Kind::kCuda, *ordinal};
+}
+
+// An input's second shape belongs to the second profile, and so on.
+void add_shapes(Grammar& grammar, const std::string& flag, const std::string& help, std::vector<Profile>& profiles,
+                Shapes Profile::*kind) {
+  grammar.named(flag, "1x3x640x640", help, [&profiles, kind](const std::string& name, std::string_view text) {
+    const Shape shape = numbers_within(text, 'x', int64_t{0}, kMaxElements);
+    for (Profile& profile : profiles)
+      if ((profile.*kind).emplace(name, shape).second) return !shape.empty();
+    (profiles.emplace_back().*kind).emplace(name, shape);
+    return !shape.empty();
+  });
+}
+
+void add_conversions(Grammar& grammar, std::map<std::string, ConversionFlags>& conversions) {
+  grammar.named("--input-type", "uint8", "Take a floating-point input as this type, and convert it on the device",
+                [&conversions](const std::string& name, std::string_view text) {
+                  return (conversions[name].dtype = dtype_named(text)).has_value();
+                });
+  const auto add_numbers = [&](const std::string& flag, const std::string& example, const std::string& help,
+                               std::vector<double> ConversionFlags::*numbers) {
+    grammar.named(flag, example, help, [&conversions, numbers](const std::string& name, std::string_view text) {
+      constexpr double kLargest = std::numeric_limits<float>::max();
+      return !(conversions[name].*numbers = numbers_within(text, ',', -kLargest, kLargest)).empty();
+    });
+  };
+  add_numbers("--input-mean", "123.7,116.3,103.5", "Subtract this from it: one number, or one a channel",
+              &ConversionFlags::mean);
+  add_numbers("--input-scale", "0.003921569", "Then multiply it by this", &ConversionFlags::scale);
+}
+
+}  // namespace
+
+void add_common_flags(Grammar& grammar, CommonFlags& flags) {
+  grammar.path("MODEL", "", "An ONNX model or an engine", flags.model).required = true;
+  grammar.toggle("--json", "Print the results as JSON", flags.json);
+  grammar.value("--device", "auto|cpu|cuda[:N]", "Where to run (default: the first GPU, else the CPU)",
+                [&flags](const std::string& text) { flags.runtime.device = parse_device(text); });
+  grammar.value("--precision", "fp32|tf32|fp16|bf16|int8", "What matrix ops may round to (default: the model's own)",
+                [&flags](const std::string& text) {
+                  flags.precision = precision_named(text);
+                  if (!flags.precision) refuse("--precision", text, "fp32, tf32, fp16, bf16 or int8");
+                });
+  grammar.number("--threads", "CPU threads (default: one a core)", flags.runtime.threads, 0, kMaxThreads);
+  add_shapes(grammar, "--shape", "The shape to tune a dynamic input at", flags.profiles, &Profile::opt);
+  add_shapes(grammar, "--min-shape", "Its smallest shape", flags.profiles, &Profile::min);
+  add_shapes(grammar, "--max-shape", "Its largest shape", flags.profiles, &Profile::max);
+  add_conversions(grammar, flags.conversions);
+  grammar.toggle("--no-tune", "Guess the tactics; do not time them", flags.runtime.tune, false);
+}
+
+}  // namespace planish::cli
