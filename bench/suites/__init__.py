@@ -1,0 +1,1 @@
+"""Benchmarks other than the networks: `./dev bench SUITE` runs one of these modules."""
