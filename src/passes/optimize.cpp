@@ -27,6 +27,7 @@ constexpr Rule kTails[] = {PLANISH_RULE(matmul_as_conv), PLANISH_RULE(merge_view
 int64_t optimize(Graph& graph, int64_t limit) {
   int64_t budget = limit;
   graph.erase_unused();
+  batch_twin_branches(graph, budget);
   apply_rules(graph, kFolding, budget);
   apply_rules(graph, kChains, budget);
   apply_rules(graph, kEpilogues, budget);

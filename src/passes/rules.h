@@ -18,6 +18,9 @@ Value* lift_pointwise_above_concat(Patch& patch, Node& node);
 Value* lift_view_above_pointwise(Patch& patch, Node& node);
 Value* fuse_epilogue(Patch& patch, Node& node);
 
+// twins.cpp
+void batch_twin_branches(Graph& graph, int64_t& budget);
+
 // affine.cpp
 Value* fold_affine(Patch& patch, Node& node);
 

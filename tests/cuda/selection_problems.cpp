@@ -15,9 +15,9 @@ Operand numbers(DType dtype, const Shape& shape, const std::vector<double>& valu
 
 Step cumulate(const Cumulate& op, const Operand& x) { return make_step(op, {x}, {dense(x.dtype, x.shape())}); }
 
-Step non_zero(int64_t count) {
-  return make_step(NonZero{}, {dense(DType::kBool, {count})},
-                   {dense(DType::kInt64, {count}), dense(DType::kInt64, {})});
+Step non_zero(const Shape& shape) {
+  return make_step(NonZero{}, {dense(DType::kBool, shape)},
+                   {dense(DType::kInt64, shape), dense(DType::kInt64, {shape.begin(), shape.end() - 1})});
 }
 
 Step top_k(const TopK& op, const Operand& x) {
@@ -46,9 +46,10 @@ std::vector<Step> selections() {
       cumulate({0}, dense(DType::kInt32, {512, 2})),
       cumulate({0, true}, numbers(DType::kInt8, {5}, {-3, 7, 100, -128, 1})),
       cumulate({1, true}, dense(DType::kFloat64, {2, 9})),
-      non_zero(1),
-      non_zero(513),
-      non_zero(20000),
+      non_zero({1}),
+      non_zero({3, 513}),
+      non_zero({20000}),
+      top_k({9000}, dense(DType::kFloat16, {2, 9001})),
       top_k({300}, dense(DType::kFloat32, {2, 8400})),
       top_k({2048, false}, dense(DType::kFloat16, {3, 5000})),
       top_k({513}, dense(DType::kInt64, {513})),

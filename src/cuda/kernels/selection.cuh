@@ -86,8 +86,8 @@ struct NonZero {
   static constexpr int kThreads = kSelectionThreads, kCtasPerSm = 1;
 
   PLANISH_DEVICE static void run(const Params& p, Turn turn) {
-    const u8* flags = global<u8>(p.inputs[0]);
-    i64* positions = global<i64>(p.outputs[0]);
+    const u8* flags = global<u8>(p.inputs[0]) + i64{blockIdx.x} * p.extent;
+    i64* positions = global<i64>(p.outputs[0]) + i64{blockIdx.x} * p.extent;
     int* room = shared_memory<int>();
     const Share share(p.extent);
     begin_turn(turn);
@@ -98,7 +98,7 @@ struct NonZero {
       if (flags[i] != 0) positions[next++] = i;
     const int total = room[kThreads - 1];
     for (int i = total + threadIdx.x; i < p.extent; i += kThreads) positions[i] = 0;
-    if (threadIdx.x == 0) *global<i64>(p.outputs[1]) = total;
+    if (threadIdx.x == 0) global<i64>(p.outputs[1])[blockIdx.x] = total;
   }
 };
 
@@ -162,6 +162,49 @@ struct TopK {
       global<Output>(p.outputs[0])[place] = convert<Output>(widen(line[indices[slot]]));
       global<i64>(p.outputs[1])[place] = indices[slot];
     }
+  }
+};
+
+// For any k: an element's place is the number of those that beat it. A CTA ranks 32 elements, one for each lane, and
+// its warps share out the rivals. Shared memory: an int for each lane.
+template <class Config>
+struct TopKByRank {
+  using Params = SelectionParams;
+  using Output = typename Config::Output;
+  static constexpr int kThreads = kSelectionThreads, kCtasPerSm = 1;
+
+  PLANISH_DEVICE static void run(const Params& p, Turn turn) {
+    const int ctas = divide_up(p.extent, 32), lane = threadIdx.x % 32, own = blockIdx.x % ctas * 32 + lane;
+    const i64 row = blockIdx.x / ctas;
+    const auto* line = global<typename Config::Input>(p.inputs[0]) + row * p.extent;
+    using Key = decltype(sort_key(widen(*line)));
+    const Key flip = p.flag ? ~Key{0} : Key{0};
+    // Past the end is the worst key, and a later index, so that it beats nothing.
+    const auto key_of = [&](int i) {
+      const Key key = sort_key(widen(line[min(i, p.extent - 1)])) ^ flip;
+      return i < p.extent ? key : ~Key{0};
+    };
+    int* ranks = shared_memory<int>();
+    if (threadIdx.x < 32) ranks[lane] = 0;
+    __syncthreads();
+    begin_turn(turn);
+
+    const Key key = key_of(own);
+    int rank = 0;
+#pragma unroll 1
+    for (int first = threadIdx.x - lane; first < p.extent; first += kThreads) {
+      const Key loaded = key_of(first + lane);
+#pragma unroll
+      for (int i = 0; i < 32; ++i) {
+        const Key rival = __shfl_sync(~0u, loaded, i);
+        rank += int(rival < key) | (int(rival == key) & int(first + i < own));
+      }
+    }
+    atomicAdd(&ranks[lane], rank);
+    __syncthreads();
+    if (threadIdx.x >= 32 || own >= p.extent || ranks[lane] >= p.kept) return;
+    global<Output>(p.outputs[0])[row * p.kept + ranks[lane]] = convert<Output>(widen(line[own]));
+    global<i64>(p.outputs[1])[row * p.kept + ranks[lane]] = own;
   }
 };
 

@@ -9,6 +9,7 @@ constexpr int kSelectionThreads = 512;
 // Both are bounded by 32 KiB of shared memory, which every GPU has.
 constexpr int kMostTopK = 2048;
 constexpr int kMostNmsBoxes = 256 * 1024;
+constexpr int kMostRanked = 256 * 1024;  // The work grows as its square; past it, the host is faster.
 constexpr int kRadixBins = 256;
 
 struct SelectionParams {

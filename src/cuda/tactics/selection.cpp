@@ -40,11 +40,16 @@ void add_selection(const Request& request, Candidates& found) {
               {.extent = extent, .stride = stride, .flag = cumulate->product}, count / extent, kThreads * size_of(sum),
               found);
   } else if (step.op.as<NonZero>()) {
-    add_lines("non_zero", source("NonZero"), {.extent = static_cast<int>(count)}, 1, 4 * kThreads, found);
-  } else if (const auto* top = step.op.as<TopK>(); top && top->k <= kMostTopK) {
+    add_lines("non_zero", source("NonZero"), {.extent = static_cast<int>(input.shape().back())},
+              step.outputs[1].layout.count(), 4 * kThreads, found);
+  } else if (const auto* top = step.op.as<TopK>()) {
     const auto extent = static_cast<int>(input.shape().back());
-    add_lines("top_k", source("TopK"), {.extent = extent, .kept = static_cast<int>(top->k), .flag = top->largest},
-              count / extent, 12 * top->k + 4 * (kThreads + kRadixBins), found);
+    const SelectionParams params{.extent = extent, .kept = static_cast<int>(top->k), .flag = top->largest};
+    if (top->k <= kMostTopK)
+      add_lines("top_k", source("TopK"), params, count / extent, 12 * top->k + 4 * (kThreads + kRadixBins), found);
+    if (extent <= kMostRanked)
+      add_lines("top_k_by_rank", source("TopKByRank"), params, count / extent * ceil_div(extent, 32), 4 * kThreads,
+                found);
   } else if (const auto* nms = step.op.as<Nms>()) {
     const Shape& scores = step.inputs[1].shape();
     if (scores[2] > kMostNmsBoxes || step.inputs[2].dtype != DType::kFloat32 || step.inputs[3].dtype != DType::kFloat32)

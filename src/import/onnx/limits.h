@@ -12,4 +12,8 @@ inline constexpr int kMaxRank = 32;
 // Of a table that lowering computes from an extent, such as the indices of a Resize.
 inline constexpr int64_t kMaxTableElements = int64_t{1} << 28;
 
+// Past these, work on padding would cost more than waiting for a tensor's true length. They refuse nothing.
+inline constexpr int64_t kMaxPaddedExtent = 1 << 16;
+inline constexpr int64_t kMaxPaddedElements = 1 << 20;
+
 }  // namespace planish::onnx

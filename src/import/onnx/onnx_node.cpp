@@ -20,6 +20,11 @@ int64_t unrolled(int64_t steps) {
   return steps;
 }
 
+Constant varying(const Constant& constant) {
+  return Constant::derived(constant.type(), "varying", {constant, Constant(Tensor::zeros({}), false)},
+                           [](Tensors sources) { return sources[0]; });
+}
+
 int64_t OnnxNode::opset() const {
   const auto& opsets = builder_.model().opsets;
   const auto entry = opsets.find(task_.node->domain);
@@ -158,8 +163,7 @@ void OnnxNode::set(int index, Wire result) {
   if (result.rank() > kMaxRank) fail("its result has {} axes, and the limit is {}", result.rank(), kMaxRank);
   const bool varies = varying_ || (!builder_.fixed() && root() >= 0);
   if (const std::optional<Constant>& constant = result.value()->constant; varies && constant && constant->fixed())
-    result = literal(Constant::derived(result.type(), "varying", {*constant, Constant(Tensor::zeros({}), false)},
-                                       [](Tensors sources) { return sources[0]; }));
+    result = literal(varying(*constant));
   if (result.value()->name.empty()) result.value()->name = variable(task_.outputs[index]).name;
   set(index, {.kind = Variable::Kind::kTensor, .value = result.value()});
 }
@@ -171,6 +175,28 @@ void OnnxNode::set(int index, Variable variable) {
   variable.producer = task_.node;
   variable.root = root();
   output = std::move(variable);
+}
+
+void OnnxNode::pad_outputs(const Padding& padding) {
+  const Var length = hold(padding.length);
+  for (const Var var : task_.outputs) {
+    if (var == kAbsent) continue;
+    builder_.variable(var).length = length;
+    builder_.variable(var).padded_axis = padding.axis;
+  }
+}
+
+std::optional<Padding> OnnxNode::padding_of(Var var) {
+  const Variable& tensor = variable(var);
+  if (tensor.length == kAbsent) return std::nullopt;
+  return Padding{tensor.padded_axis, wire(tensor.length)};
+}
+
+bool OnnxNode::lower_plainly() {
+  for (int i = 0; i < input_count(); ++i)
+    if (has_input(i) && task_.rule.needs_value(i) && !input(i).is_constant()) return false;
+  task_.rule.lower(*this);
+  return true;
 }
 
 int OnnxNode::root() const {
@@ -199,7 +225,8 @@ void OnnxNode::defer(Rule rule, std::vector<Var> inputs, std::vector<Var> output
 }
 
 void OnnxNode::forward(Var from, Var output) {
-  const Rule copy{[](OnnxNode& n) { n.set(0, n.variable(n.input_var(0))); }};
+  const Rule copy{.lower = [](OnnxNode& n) { n.set(0, n.variable(n.input_var(0))); },
+                  .padded = [](OnnxNode& n) { return n.lower_plainly(); }};
   builder_.queue({task_.node, copy, {from}, {output}});
 }
 

@@ -8,6 +8,12 @@ namespace planish::onnx {
 
 class StageBuilder;
 
+// Along `axis`, only the first `length` elements of a tensor are real.
+struct Padding {
+  int axis = 0;
+  Wire length;  // An int64 scalar, from 0 to the tensor's extent.
+};
+
 class OnnxNode {
  public:
   OnnxNode(StageBuilder& builder, Task& task) : builder_(builder), task_(task) {}
@@ -62,6 +68,14 @@ class OnnxNode {
   void set(int index, Wire result);  // Ignored unless the output is wanted.
   void set(Wire result) { set(0, result); }
 
+  // For results whose length depends on data, and for the rules of padded.cpp. No other rule sees a padded input.
+  void pad_outputs(const Padding& padding);  // Once they are set.
+  std::optional<Padding> padding(int index) { return has_input(index) ? padding_of(input_var(index)) : std::nullopt; }
+  std::optional<Padding> output_padding(int index) { return padding_of(task_.outputs[index]); }
+  Wire output(int index) { return wire(task_.outputs[index]); }
+  void substitute(int index, Wire input) { task_.inputs[index] = hold(input); }
+  bool lower_plainly();  // False if it lacks the value of a known input.
+
   // For control flow, sequences, and ops that go on once a count is known.
   Var input_var(int index) const;
   const std::vector<Var>& input_vars() const { return task_.inputs; }
@@ -78,6 +92,7 @@ class OnnxNode {
 
  private:
   int root() const;
+  std::optional<Padding> padding_of(Var var);
   template <class T>
   T attribute(std::string_view name, std::optional<T> fallback, std::string_view kind) const;
 
@@ -90,5 +105,7 @@ class OnnxNode {
 int64_t table_size(int64_t count);
 // A count of steps that each add nodes of their own. Fails past the limit.
 int64_t unrolled(int64_t steps);
+// The same elements, but not fixed.
+Constant varying(const Constant& constant);
 
 }  // namespace planish::onnx

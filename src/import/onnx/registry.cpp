@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/log.h"
+#include "import/onnx/padded.h"
 
 namespace planish::onnx {
 namespace {
@@ -50,6 +51,7 @@ const Rule* find_rule(const Node& node) {
     std::unordered_map<std::string_view, Rule> all;
     for (const Family& family : kFamilies)
       for (const Operator& op : family.operators()) PLANISH_ASSERT(all.emplace(op.name, op.rule).second);
+    for (auto& [name, rule] : all) rule.padded = padded_rule_for(name);
     return all;
   }();
   auto rule = rules.find(full_name(node));

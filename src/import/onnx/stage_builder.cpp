@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "import/onnx/bounds.h"
 #include "import/onnx/diagnosis.h"
 #include "import/onnx/limits.h"
 #include "import/onnx/onnx_node.h"
@@ -51,7 +52,11 @@ Stage StageBuilder::build() {
   }
   run_tasks();
   PLANISH_ASSERT(state_.tasks.empty() == state_.questions.empty());
-  if (state_.tasks.empty()) add_results();
+  for (const Var result : state_.results) {
+    settle(result, false);
+    if (variable(result).length != kAbsent) ask(variable(result).length, variable(result).producer);
+  }
+  if (state_.questions.empty()) add_results();
   carry_over();
   graph().erase_unused();
   stage_.questions = state_.questions;
@@ -114,30 +119,85 @@ void StageBuilder::run_tasks() {
   for (push(state_.tasks); !stack.empty(); push(queued_)) {
     Task task = std::move(stack.back());
     stack.pop_back();
-    if (is_ready(task)) {
-      run(task);
-    } else {
-      state_.tasks.push_back(std::move(task));
-    }
+    if (!advance(task)) state_.tasks.push_back(std::move(task));
   }
 }
 
-// Asks for the values that it lacks, even while other inputs are pending: they may arrive in the same stage.
-bool StageBuilder::is_ready(const Task& task) {
-  bool ready = true;
+// Runs the task if it can. If not, asks for the values that it lacks, even while other inputs are pending: they may
+// arrive in the same stage.
+bool StageBuilder::advance(Task& task) {
+  bool pending = false;
+  std::vector<Var> lacking;
   for (int i = 0; i < task.inputs.size() && i < task.rule.awaited; ++i) {
     if (task.inputs[i] == kAbsent) continue;
+    settle(task.inputs[i], task.rule.needs_value(i));
     const Variable& input = variable(task.inputs[i]);
-    const bool must_be_known = i < 32 && (task.rule.known & inputs_at(i)) != 0;
-    if (input.kind == Kind::kPending) ready = false;
-    if (input.kind != Kind::kTensor || !must_be_known || constant_of(input)) continue;
-    ready = false;
-    if (!state_.asker) state_.asker = task.node;
-    const int slot = slot_of(task.inputs[i]);
-    if (std::find(state_.questions.begin(), state_.questions.end(), slot) == state_.questions.end())
-      state_.questions.push_back(slot);
+    pending = pending || input.kind == Kind::kPending;
+    if (input.kind != Kind::kTensor) continue;
+    if (input.length != kAbsent) lacking.push_back(input.length);
+    if (task.rule.needs_value(i) && !constant_of(input)) lacking.push_back(task.inputs[i]);
   }
-  return ready;
+  if (!pending && lacking.empty()) {
+    run(task);
+    return true;
+  }
+  if (!pending && task.rule.padded && run_padded(task)) return true;
+  for (const Var var : lacking) ask(var, task.node);
+  return false;
+}
+
+// Cuts the padding off a tensor whose length is now known, and makes a constant of one that can have only one value.
+void StageBuilder::settle(Var var, bool needs_value) {
+  Variable& tensor = variable(var);
+  if (tensor.kind != Kind::kTensor) return;
+  if (tensor.length != kAbsent) {
+    settle(tensor.length, true);
+    const std::optional<Constant> length = constant_of(variable(tensor.length));
+    if (!length) return;
+    graph().set_origin({tensor.producer->name}, position_);
+    const Wire whole(graph(), value_of(var));
+    tensor.value = whole.slice(tensor.padded_axis, 0, length->tensor().integers()[0]).value();
+    tensor.value->name = tensor.name;
+    tensor.length = kAbsent;
+    tensor.slot = -1;
+    if (tensor.value->constant && !length->fixed())
+      tensor.value = graph().add_constant(varying(*tensor.value->constant));
+  }
+  if (!needs_value || !tensor.value || tensor.value->constant) return;
+  if (const std::optional<Tensor> proven = proven_tensor(tensor.value))
+    tensor.value = graph().add_constant(Constant(*proven, fixed()));
+}
+
+void StageBuilder::ask(Var var, const Node* asker) {
+  if (!state_.asker) state_.asker = asker;
+  const int slot = slot_of(var);
+  if (std::ranges::count(state_.questions, slot) == 0) state_.questions.push_back(slot);
+}
+
+// An axis of 0 or 1 could be mistaken for another, or be stretched.
+bool StageBuilder::fits_padded(Var var) {
+  if (var == kAbsent || variable(var).length == kAbsent) return true;
+  const Value* value = value_of(var);
+  const int64_t extent = value->shape()[variable(var).padded_axis];
+  return extent > 1 && extent <= kMaxPaddedExtent && value->count() > 0 && value->count() <= kMaxPaddedElements;
+}
+
+// On a copy of the task, as the rule may change it and then give up.
+bool StageBuilder::run_padded(Task task) {
+  const auto fit = [&](const std::vector<Var>& vars) {
+    return std::ranges::all_of(vars, [&](Var var) { return fits_padded(var); });
+  };
+  if (!fit(task.inputs) || position_ + state_.tasks.size() >= kMaxNodes) return false;
+  OnnxNode node(*this, task);
+  try {
+    graph().set_origin({task.node->name}, ++position_);
+    if (task.rule.padded(node) && fit(task.outputs)) return true;
+  } catch (const Error&) {  // If the fault is real, it comes again, with the true shapes.
+  }
+  queued_.clear();
+  for (const Var var : task.outputs)
+    if (var != kAbsent) variable(var) = {.name = variable(var).name};
+  return false;
 }
 
 void StageBuilder::run(Task& task) {
@@ -212,6 +272,7 @@ void StageBuilder::carry_over() {
     const Var var = kept[carried.size()];
     Variable& old = variable(var);
     for (Var& element : old.elements) keep(element);
+    keep(old.length);
     if (old.value) {
       old.constant = old.value->constant;
       if (!old.constant) old.slot = slot_of(var);

@@ -28,7 +28,11 @@ class StageBuilder {
 
  private:
   void run_tasks();
-  bool is_ready(const Task& task);
+  bool advance(Task& task);
+  void settle(Var var, bool needs_value);
+  void ask(Var var, const Node* asker);
+  bool fits_padded(Var var);
+  bool run_padded(Task task);
   void run(Task& task);
   std::string describe_inputs(const Task& task);
   int slot_of(Var var);

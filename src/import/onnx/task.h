@@ -22,6 +22,9 @@ struct Variable {
   std::optional<Constant> constant;
   int slot = -1;
   TensorType slot_type;
+  // A padded tensor is held at its largest extent along one axis. This int64 scalar says how much of that is real.
+  Var length = kAbsent;
+  int padded_axis = 0;
   std::vector<Var> elements;  // Of a sequence. None is pending.
   // For errors: the node that made it, and a model input that it depends on.
   const Node* producer = nullptr;
@@ -34,10 +37,15 @@ constexpr uint32_t inputs_at(Positions... positions) {
   return (0U | ... | (1U << positions));
 }
 
+using PaddedRule = bool (*)(OnnxNode& node);
+
 struct Rule {
   void (*lower)(OnnxNode& node) = nullptr;
-  uint32_t known = 0;     // The inputs whose values it needs. Those that are not constants become questions.
-  int awaited = INT_MAX;  // It waits for only so many of its first inputs; the rest may be pending.
+  uint32_t known = 0;           // The inputs whose values it needs. Those that are not constants become questions.
+  int awaited = INT_MAX;        // It waits for only so many of its first inputs; the rest may be pending.
+  PaddedRule padded = nullptr;  // Tried where it would have to wait for a length, or for a known input.
+
+  bool needs_value(int input) const { return input < 32 && (known & inputs_at(input)) != 0; }
 };
 
 // A node, or what remains to be done for one.

@@ -7,18 +7,23 @@ namespace planish {
 std::string NonZero::attributes() const { return ""; }
 
 std::vector<TensorType> NonZero::infer(Types inputs) const {
-  PLANISH_ASSERT(inputs[0].dtype == DType::kBool && inputs[0].rank() == 1);
-  return {{DType::kInt64, inputs[0].shape}, {DType::kInt64, {}}};
+  const Shape& shape = inputs[0].shape;
+  PLANISH_ASSERT(inputs[0].dtype == DType::kBool && !shape.empty());
+  return {{DType::kInt64, shape}, {DType::kInt64, {shape.begin(), shape.end() - 1}}};
 }
 
 void NonZero::reference(Tensors inputs, Tensors outputs) const {
-  const std::span<const bool> flags = inputs[0].as<const bool>();
-  const std::span<int64_t> positions = outputs[0].as<int64_t>();
-  int64_t count = 0;
-  for (int64_t i = 0; i < flags.size(); ++i)
-    if (flags[i]) positions[count++] = i;
-  std::fill(positions.begin() + count, positions.end(), 0);
-  outputs[1].as<int64_t>()[0] = count;
+  const int64_t extent = inputs[0].shape().back();
+  const std::span<int64_t> counts = outputs[1].as<int64_t>();
+  for (int64_t line = 0; line < counts.size(); ++line) {
+    const bool* flags = inputs[0].as<const bool>().data() + line * extent;
+    int64_t* positions = outputs[0].as<int64_t>().data() + line * extent;
+    int64_t count = 0;
+    for (int64_t i = 0; i < extent; ++i)
+      if (flags[i]) positions[count++] = i;
+    std::fill(positions + count, positions + extent, 0);
+    counts[line] = count;
+  }
 }
 
 }  // namespace planish

@@ -4,8 +4,8 @@
 
 namespace planish {
 
-// For a bool vector [N]: the ascending positions of its true elements, int64 [N] with zeros after them, and their
-// count, an int64 scalar.
+// For each line of a bool tensor [...,N]: the ascending positions of its true elements, int64 [...,N] with zeros after
+// them, and their count, int64 [...].
 struct NonZero {
   static constexpr std::string_view kName = "NonZero";
 

@@ -37,7 +37,7 @@ void non_max_suppression(OnnxNode& n) {
   const Wire indices = kept[0].flatten();
 
   // Rows of image, class and box, those in use first.
-  Wire rows = indices.unsqueeze(1).pad(1, 2, 0);
+  Wire rows = map({indices}, [](Terms t) { return maximum(t[0], 0); }).unsqueeze(1).pad(1, 2, 0);
   Wire count = kept[1];
   if (count.count() != 1) {
     const Wires used = add_node(NonZero{}, {n.index(-1) < indices});
@@ -46,8 +46,8 @@ void non_max_suppression(OnnxNode& n) {
     rows = stack({group / classes, call(Fn::kRem, group, classes), indices.gather(0, used[0])}, 1);
     count = used[1];
   }
-  const auto cut = [](OnnxNode& rest) { rest.set(rest.input(0).slice(0, 0, rest.known_int(1))); };
-  n.defer({cut, inputs_at(1)}, {n.hold(rows), n.hold(count)}, n.output_vars());
+  n.set(rows);
+  n.pad_outputs({0, count.scalar()});
 }
 
 // The inputs of a plugin: scores [B,N,C], in which the background never passes, and boxes [B,N,1 or C,4].

@@ -1,5 +1,6 @@
-// Sorting, and the ops whose results are as long as the data decides: those compute a count, and go on once it is
-// known.
+// Sorting, and the ops whose results are as long as the data decides. Those compute a count, and either give a padded
+// result or go on once it is known.
+#include "import/onnx/limits.h"
 #include "import/onnx/ops/index.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/cumulate.h"
@@ -27,30 +28,45 @@ void once_counted(OnnxNode& n, Wire flags, void (*rest)(OnnxNode&), const Wires&
 
 Wire true_positions(OnnxNode& n) { return n.input(0).slice(0, 0, n.known_int(1)); }
 
-void coordinates(OnnxNode& n) {
-  const Wire positions = true_positions(n).unsqueeze(0);
-  if (n.input(2).count() == 1) return n.set(positions);
-  n.set(map({positions, n.input(2), n.input(3)}, [](Terms t) { return call(Fn::kRem, t[0] / t[1], t[2]); }));
+// The same for one output, which `result` computes from the positions and `more`, and which has their count on `axis`.
+template <Wire (*kResult)(OnnxNode& n, Wire positions, const Wires& more)>
+void at_true_positions(OnnxNode& n, Wire flags, int axis, const Wires& more) {
+  if (flags.count() > kMaxPaddedExtent) {
+    const auto rest = [](OnnxNode& later) {
+      const Wires all = later.inputs();
+      later.set(kResult(later, true_positions(later), {all.begin() + 2, all.end()}));
+    };
+    return once_counted(n, flags, rest, more);
+  }
+  const Wires found = add_node(NonZero{}, {flags.cast(DType::kBool).flatten()});
+  n.set(kResult(n, found[0], more));
+  n.pad_outputs({axis, found[1]});
+}
+
+Wire coordinates(OnnxNode& /*n*/, Wire positions, const Wires& strides_and_extents) {
+  if (strides_and_extents[0].count() == 1) return positions.unsqueeze(0);
+  return map({positions, strides_and_extents[0], strides_and_extents[1]},
+             [](Terms t) { return call(Fn::kRem, t[0] / t[1], t[2]); });
 }
 
 void non_zero(OnnxNode& n) {
   const Wire x = n.input(0).with_rank(1);
   const TensorType column{DType::kInt64, {x.rank(), 1}};
-  once_counted(n, x, coordinates,
-               {n.table(Tensor::from_integers(column, dense_strides(x.shape()))),
-                n.table(Tensor::from_integers(column, x.shape()))});
+  at_true_positions<coordinates>(n, x, 1,
+                                 {n.table(Tensor::from_integers(column, dense_strides(x.shape()))),
+                                  n.table(Tensor::from_integers(column, x.shape()))});
 }
 
 // The input, flattened if the node names no axis.
 Wire operand(OnnxNode& n) { return n.has("axis") ? n.input(0) : n.input(0).flatten(); }
 
+Wire slices_at(OnnxNode& n, Wire positions, const Wires& x) { return x[0].gather(n.integer("axis", 0), positions); }
+
 void compress(OnnxNode& n) {
   const Wire x = operand(n);
+  const int axis = x.axis(n.integer("axis", 0));
   const Wire flags = n.input(1).of_rank(1, "the condition");
-  const auto pick = [](OnnxNode& rest) {
-    rest.set(rest.input(2).gather(rest.integer("axis", 0), true_positions(rest)));
-  };
-  once_counted(n, flags.slice(0, 0, std::min(flags.count(), x.extent(n.integer("axis", 0)))), pick, {x});
+  at_true_positions<slices_at>(n, flags.slice(0, 0, std::min(flags.count(), x.extent(axis))), axis, {x});
 }
 
 Wire argsort(Wire x) { return add_node(TopK{x.count(), false}, {x})[1]; }
