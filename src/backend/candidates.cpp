@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/plugin_tactic.h"
 #include "backend/reference_tactic.h"
 #include "ir/ops/conv.h"
+#include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 
 namespace planish {
@@ -12,6 +14,7 @@ namespace {
 
 // Whether the step keeps to what step.h promises; the rest is too rare to be worth a kernel.
 bool is_ordinary(const Step& step) {
+  if (step.op.as<Plugin>()) return true;
   const auto empty = [](const Operand& input) { return input.layout.count() == 0; };
   if (std::any_of(step.inputs.begin(), step.inputs.end(), empty)) return false;
   if (step.op.as<Conv>()) return computes_as_float32(step.inputs[0].dtype);
@@ -24,6 +27,7 @@ bool is_ordinary(const Step& step) {
 }  // namespace
 
 std::vector<Tactic> candidates(const Target& target, const Step& step, const TacticQuery& query) {
+  if (step.op.as<Plugin>() && target.traits().host_memory) return {cpu_plugin_tactic(step)};
   std::vector<Tactic> tactics;
   if (is_ordinary(step)) tactics = target.tactics(step, query);
   if (tactics.empty()) tactics.push_back(reference_tactic(step));

@@ -36,8 +36,8 @@ class ChainTuner {
   bool improve(size_t index, std::span<const Tactic> finalists) {
     size_t first = index;
     size_t end = index + 1;
-    while (first > 0 && index - first < kNeighbours && !steps_[first - 1].on_host()) --first;
-    while (end < steps_.size() && end - index <= kNeighbours && !steps_[end].on_host()) ++end;
+    while (first > 0 && index - first < kNeighbours && steps_[first - 1].recordable()) --first;
+    while (end < steps_.size() && end - index <= kNeighbours && steps_[end].recordable()) ++end;
     const auto window = std::span(steps_).subspan(first, end - first);
 
     const int replays = static_cast<int>(std::clamp(kSampleSeconds / seconds(window, 1), 1.0, 16.0));

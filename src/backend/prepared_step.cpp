@@ -1,6 +1,7 @@
 #include "backend/prepared_step.h"
 
 #include "backend/weight_store.h"
+#include "ir/ops/plugin.h"
 
 namespace planish {
 
@@ -12,6 +13,8 @@ PreparedStep::PreparedStep(const Step& step, const Tactic& tactic, WeightStore& 
     constants_.push_back(input.constant && !packed ? weights.get(*input.constant, input.dtype) : nullptr);
   }
 }
+
+bool PreparedStep::recordable() const { return !on_host_ && !step_->op.as<Plugin>(); }
 
 void PreparedStep::run(Queue& queue, std::span<std::byte* const> buffers, std::byte* scratch,
                        std::vector<std::byte*>& addresses) const {

@@ -13,6 +13,7 @@ class PreparedStep {
   const Step& step() const { return *step_; }
   const std::string& tactic() const { return tactic_; }
   bool on_host() const { return on_host_; }
+  bool recordable() const;  // Neither the reference nor a plugin is: they do more than launch our kernels.
   int64_t scratch_bytes() const { return kernel_->scratch_bytes(); }
 
   // `buffers` has the start of each buffer that the operands name. `addresses` is only room to work in.

@@ -30,7 +30,7 @@ Runner::Runner(const Schedule& schedule, std::span<const PreparedStep> steps, Qu
       buffers_(schedule.boundary_buffers() + schedule.arena_offsets.size()),
       moved_(schedule.boundary_buffers()) {
   for (size_t i = 0; i < steps.size(); ++i) {
-    if (i == 0 || steps[i].on_host() || steps[i - 1].on_host()) stretches_.push_back({.first = i});
+    if (i == 0 || !steps[i].recordable() || !steps[i - 1].recordable()) stretches_.push_back({.first = i});
     Stretch& stretch = stretches_.back();
     if (touches(steps[i].step(), [&](int buffer) { return buffer < moved_.size(); }))
       stretch.on_boundary.push_back(stretch.count);
@@ -66,7 +66,7 @@ EnqueueStep Runner::steps_from(size_t first) {
 }
 
 std::unique_ptr<Recording> Runner::record(size_t first, size_t count) {
-  return steps_[first].on_host() ? nullptr : queue_.record(count, steps_from(first));
+  return steps_[first].recordable() ? queue_.record(count, steps_from(first)) : nullptr;
 }
 
 // Recording costs more than a launch, so it waits until a shape has come twice.

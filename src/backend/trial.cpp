@@ -92,7 +92,7 @@ double Trial::seconds(const PreparedStep& candidate, int repeats) {
   for (size_t i = 0; i < regions_.size(); ++i) buffers_[regions_[i].buffer] = found_[i].get();
   reserve_scratch(candidate);
   const std::unique_ptr<Recording> recording =
-      candidate.on_host() ? nullptr : queue_.record(repeats, [&](size_t) { run(candidate); });
+      candidate.recordable() ? queue_.record(repeats, [&](size_t) { run(candidate); }) : nullptr;
   if (!recording) {
     return queue_.seconds([&] {
       for (int i = 0; i < repeats; ++i) run(candidate);

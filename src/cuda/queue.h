@@ -21,6 +21,7 @@ class CudaQueue final : public Queue {
   // A kernel takes a Turn and one struct. It touches no memory but weights and the operands of `step`.
   void launch(const Program& program, const LaunchShape& shape, void* params, const Step& step, const Launch& operands);
   const Device& device() const { return device_; }
+  Stream stream() const { return stream_.get(); }
 
   void upload(std::byte* target, const std::byte* host, int64_t bytes) override;
   void download(std::byte* host, const std::byte* source, int64_t bytes) override;

@@ -1,7 +1,9 @@
 #include "cuda/target.h"
 
+#include "backend/plugin_tactic.h"
 #include "cuda/queue.h"
 #include "cuda/tactics.h"
+#include "ir/ops/plugin.h"
 
 namespace planish {
 namespace cuda {
@@ -27,6 +29,7 @@ class CudaTarget final : public Target {
   }
 
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {
+    if (const Plugin* plugin = step.op.as<Plugin>(); plugin && plugin->node->op->gpu.run) return {plugin_tactic(step)};
     std::vector<Tactic> tactics;
     for (Candidate& candidate : candidates(step, query, device_.gpu())) {
       tactics.push_back(
@@ -61,6 +64,15 @@ class CudaTarget final : public Target {
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<CudaQueue>(device_, programs_); }
 
  private:
+  Tactic plugin_tactic(const Step& step) const {
+    const auto with_device = [device = device_](const std::function<void()>& work) {
+      const ContextScope scope = device.enter();
+      work();
+    };
+    return gpu_plugin_tactic(step, with_device,
+                             [](Queue& queue) -> void* { return static_cast<CudaQueue&>(queue).stream(); });
+  }
+
   const Device device_;
   const std::shared_ptr<Programs> programs_;
   const Owned<Stream> uploads_;

@@ -10,6 +10,7 @@
 #include "ir/ops/conv.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
 #include "ir/ops/reduce.h"
@@ -135,7 +136,7 @@ bool Placement::try_place(const Value* value, const Place& place) {
   const Op& op = value->producer->op;
   // Another type than its own is for a tensor with one reader, who asks for it.
   const bool one_reader = value->users.size() + (value->is_output ? 1 : 0) == 1;
-  const bool can_convert = one_reader && (is_elementwise(op) || is_working_type(place.dtype));
+  const bool can_convert = one_reader && !op.as<Plugin>() && (is_elementwise(op) || is_working_type(place.dtype));
   if (place.dtype != storage_[value->id] && !can_convert) return false;
   if (!suits(place, output_arrangement(op))) return false;
   if (wants_pixels_[value->id] && !suits(place, Arrangement::kPixels)) return false;

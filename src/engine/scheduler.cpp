@@ -8,6 +8,7 @@
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/view.h"
 
@@ -74,7 +75,9 @@ class Scheduler {
       const Arrangement arrangement = input_arrangement(node, i);
       const bool narrow = is_conv && arrangement == Arrangement::kPixels && computes_as_float32(input->dtype());
       Operand operand =
-          arranged(input, arrangement, narrow ? std::optional(activation_type(precision_)) : std::nullopt);
+          node.op.as<Plugin>()
+              ? as_declared(input)
+              : arranged(input, arrangement, narrow ? std::optional(activation_type(precision_)) : std::nullopt);
       if ((is_conv || node.op.as<MatMul>()) && i >= Conv::kOperands)
         operand.layout = operand.layout.broadcast_to(node.output()->shape());
       step.inputs.push_back(std::move(operand));
@@ -106,6 +109,11 @@ class Scheduler {
       if (type_suits && placement_.suits({0, operand->dtype, loop[0]}, arrangement)) return *operand;
     }
     return operand_at(copy_of(value, arrangement, dtype.value_or(working_type(value))), value->dtype());
+  }
+
+  Operand as_declared(const Value* value) {
+    if (!value->constant) return arranged(value, Arrangement::kDense, value->dtype());
+    return {value->dtype(), value->dtype(), Layout::dense(value->shape()), -1, value->constant};
   }
 
   // The type of a copy: the one that the value lies in, if ops can work with that.

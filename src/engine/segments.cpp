@@ -4,6 +4,7 @@
 
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/plugin.h"
 
 namespace planish {
 namespace {
@@ -18,6 +19,7 @@ bool is_worth_a_plan(const Graph& graph, bool follows_data) {
   if (!follows_data) return !nodes.empty();
   int64_t elements = 0;
   for (const Node* node : nodes) {
+    if (!has_reference(node->op)) return true;
     const bool multiplies = node->op.as<Conv>() || node->op.as<MatMul>();
     elements += node->output()->count() + (multiplies ? node->inputs[1]->count() : 0);
   }

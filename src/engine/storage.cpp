@@ -5,6 +5,7 @@
 #include "backend/step.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/reduce.h"
 
@@ -54,9 +55,8 @@ std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> node
       const bool only_multiplied = std::all_of(value->users.begin(), value->users.end(), multiplies);
       const bool between = after[value->id] && !is_statistic(value);
       const bool narrow = before[value->id] && !value->is_output && (between || only_multiplied);
-      types[value->id] = !computes_as_float32(value->dtype()) ? value->dtype()
-                         : narrow                             ? activation_type(precision)
-                                                              : DType::kFloat32;
+      const bool as_declared = !computes_as_float32(value->dtype()) || node->op.as<Plugin>();
+      types[value->id] = as_declared ? value->dtype() : narrow ? activation_type(precision) : DType::kFloat32;
     }
   }
   return types;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/ops/plugin.h"
+
 namespace planish {
 
 bool Value::read_only_by(const Node* node) const {
@@ -36,7 +38,7 @@ std::vector<Value*> Graph::add_node(const Op& op, std::vector<Value*> inputs) {
   types = op.infer(types);
 
   std::vector<Value*> outputs;
-  if (constants.size() == inputs.size()) {
+  if (constants.size() == inputs.size() && has_reference(op)) {
     for (size_t i = 0; i < types.size(); ++i)
       outputs.push_back(add_constant(Constant::derived(types[i], op.text() + std::to_string(i), constants,
                                                        [op, i](Tensors sources) { return op.evaluate(sources)[i]; })));

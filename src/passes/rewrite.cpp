@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/ops/plugin.h"
+
 namespace planish {
 namespace {
 
@@ -14,6 +16,7 @@ void add_new(std::vector<std::string>& names, const std::vector<std::string>& mo
 
 // A rewrite can leave a node nothing but constants to read. Rules need not expect that.
 bool fold_if_constant(Graph& graph, const Node& node) {
+  if (!has_reference(node.op)) return false;
   if (!std::all_of(node.inputs.begin(), node.inputs.end(), [](const Value* x) { return x->constant.has_value(); }))
     return false;
   const std::vector<Value*> folded = graph.add_node(node.op, node.inputs);

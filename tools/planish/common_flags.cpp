@@ -1,6 +1,7 @@
 // The flags of every command.
 #include <climits>
 
+#include "import/onnx/plugins.h"
 #include "planish/commands.h"
 
 namespace planish::cli {
@@ -65,6 +66,8 @@ void add_common_flags(Grammar& grammar, CommonFlags& flags) {
   add_shapes(grammar, "--min-shape", "Its smallest shape", flags.profiles, &Profile::min);
   add_shapes(grammar, "--max-shape", "Its largest shape", flags.profiles, &Profile::max);
   add_conversions(grammar, flags.conversions);
+  grammar.value("--plugin", "FILE", "A shared library with ops of your own", onnx::load_plugin).kind =
+      Flag::Kind::kRepeated;
   grammar.toggle("--no-tune", "Guess the tactics; do not time them", flags.runtime.tune, false);
 }
 
