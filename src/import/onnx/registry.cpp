@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "import/onnx/padded.h"
+#include "import/onnx/plugins.h"
 
 namespace planish::onnx {
 namespace {
@@ -54,6 +55,7 @@ const Rule* find_rule(const Node& node) {
     for (auto& [name, rule] : all) rule.padded = padded_rule_for(name);
     return all;
   }();
+  if (const Rule* plugin = plugin_rule(node)) return plugin;
   auto rule = rules.find(full_name(node));
   if (rule == rules.end()) rule = rules.find("*." + node.op_type);
   return rule == rules.end() ? nullptr : &rule->second;
@@ -84,8 +86,8 @@ void require_supported(const Model& model) {
   }
   if (!list.empty())
     fail(
-        "the model has operators that Planish lacks:{}\nExport it with standard operators in their place; "
-        "docs/operators.md lists those that are supported.",
+        "the model has operators that Planish lacks:{}\nExport it with standard operators in their place "
+        "(docs/operators.md lists them), or load a library that has them with --plugin FILE (docs/plugins.md).",
         list);
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset)
     notice(fmt::format("the model has opset {}; Planish gives its operators the meaning they have in opset {}",
