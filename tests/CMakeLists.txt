@@ -19,3 +19,10 @@ target_compile_definitions(test_import PRIVATE PLANISH_SOURCE_DIR="${PROJECT_SOU
 # Driven by tests/python/conformance.py.
 add_executable(onnx_conformance conformance/main.cpp)
 target_link_libraries(onnx_conformance PRIVATE planish_engine)
+
+# The worker with a fault in one tactic, for tests/python/test_tuning.py. The linker puts it before planish::candidates.
+add_executable(faulty_worker faulty_worker/faults.cpp ../tools/worker/main.cpp)
+target_link_libraries(faulty_worker PRIVATE planish_engine)
+set(wrapped _ZN7planish10candidatesERKNS_6TargetERKNS_4StepERKNS_11TacticQueryE)
+target_compile_definitions(faulty_worker PRIVATE WRAPPED="${wrapped}")
+target_link_options(faulty_worker PRIVATE LINKER:--wrap=${wrapped})

@@ -9,3 +9,7 @@ target_link_libraries(planish PRIVATE planish_vision nlohmann_json::nlohmann_jso
 # These only parse flags and print reports, and their libraries' templates take long to optimise.
 set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/inspect.cpp planish/run.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(planish-worker worker/main.cpp)
+target_link_libraries(planish-worker PRIVATE planish_engine)
+add_dependencies(planish planish-worker)

@@ -14,4 +14,11 @@ namespace planish {
 std::optional<Bytes> read_cache_entry(const std::string& name);
 void write_cache_entry(const std::string& name, std::string_view contents);
 
+// A log is an entry that grows, and whose lines must check themselves. A missing one is empty.
+Bytes read_cache_log(const std::string& name);
+void append_to_cache_log(const std::string& name, std::string_view lines);
+
+// In one write, so that those of other processes come before it or after. Makes the file if need be, or fails.
+void append_to_file(const std::string& path, std::string_view text);
+
 }  // namespace planish

@@ -6,6 +6,7 @@
 
 #include "backend/candidates.h"
 #include "backend/runner.h"
+#include "backend/step_tuner.h"
 #include "base/log.h"
 
 namespace planish {
@@ -17,16 +18,17 @@ constexpr size_t kNeighbours = 4;  // On each side of the step being tried.
 constexpr double kSampleSeconds = 300e-6;
 constexpr double kLeastGain = 30e-9;                     // Smaller differences are noise.
 constexpr int kPasses = 3;                               // A step's best tactic changes with its neighbours'.
-constexpr auto kPassDeadline = std::chrono::seconds(3);  // No further pass starts after this.
+constexpr auto kPassDeadline = std::chrono::seconds(3);  // No further pass starts after this, unless it is exhaustive.
 
 class ChainTuner {
  public:
-  ChainTuner(Target& target, Queue& queue, WeightStore& weights, const Schedule& schedule, std::span<Tactic> chosen)
-      : target_(target), queue_(queue), weights_(weights), schedule_(schedule), chosen_(chosen) {
+  ChainTuner(TuningSession& session, Queue& queue, WeightStore& weights, const Schedule& schedule,
+             std::span<Tactic> chosen)
+      : session_(session), queue_(queue), weights_(weights), schedule_(schedule), chosen_(chosen) {
     for (size_t i = 0; i < chosen.size(); ++i) steps_.emplace_back(schedule.steps[i], chosen[i], weights);
     for (const std::vector<TensorType>* types : {&schedule.inputs, &schedule.outputs}) {
       for (const TensorType& type : *types) {
-        boundary_.push_back(memory_.emplace_back(target.allocate(type.bytes())).get());
+        boundary_.push_back(memory_.emplace_back(session.target.allocate(type.bytes())).get());
         queue.fill_random(boundary_.back(), type.dtype, type.count(), static_cast<uint32_t>(boundary_.size()));
       }
     }
@@ -40,16 +42,24 @@ class ChainTuner {
     while (end < steps_.size() && end - index <= kNeighbours && steps_[end].recordable()) ++end;
     const auto window = std::span(steps_).subspan(first, end - first);
 
-    const int replays = static_cast<int>(std::clamp(kSampleSeconds / seconds(window, 1), 1.0, 16.0));
-    double best = seconds(window, replays);
+    const auto seconds = [&](int replays) {
+      reserve_workspace(window);
+      double time = 0;
+      session_.guard(schedule_.steps[index], steps_[index].tactic(), patience(window),
+                     [&] { time = seconds_of(window, replays); });
+      return time;
+    };
+
+    const int replays = static_cast<int>(std::clamp(kSampleSeconds / seconds(1), 1.0, 16.0));
+    double best = seconds(replays);
     bool improved = false;
     for (const Tactic& tactic : finalists) {
       if (tactic.name == chosen_[index].name) continue;
       PreparedStep other(schedule_.steps[index], tactic, weights_);
       std::swap(steps_[index], other);
-      double time = seconds(window, replays);
+      double time = seconds(replays);
       // A second timing keeps noise from winning.
-      if (time + kLeastGain < best) time = std::max(time, seconds(window, replays));
+      if (time + kLeastGain < best) time = std::max(time, seconds(replays));
       if (time + kLeastGain < best) {
         best = time;
         chosen_[index] = tactic;
@@ -62,12 +72,15 @@ class ChainTuner {
   }
 
  private:
-  double seconds(std::span<const PreparedStep> window, int replays) {
+  void reserve_workspace(std::span<const PreparedStep> window) {
     if (const int64_t bytes = workspace_bytes(schedule_, window); !workspace_ || bytes > workspace_bytes_) {
       workspace_.reset();
-      workspace_ = target_.allocate(workspace_bytes_ = bytes);
+      workspace_ = session_.target.allocate(workspace_bytes_ = bytes);
       queue_.fill_random(workspace_.get(), DType::kFloat16, bytes / 2, 0);  // Finite, as any float type.
     }
+  }
+
+  double seconds_of(std::span<const PreparedStep> window, int replays) {
     Runner runner(schedule_, window, queue_);
     runner.bind(boundary_, workspace_.get());
     runner.enqueue();
@@ -81,7 +94,7 @@ class ChainTuner {
     return best / replays;
   }
 
-  Target& target_;
+  TuningSession& session_;
   Queue& queue_;
   WeightStore& weights_;
   const Schedule& schedule_;
@@ -95,12 +108,13 @@ class ChainTuner {
 
 }  // namespace
 
-void tune_in_chain(Target& target, Queue& queue, WeightStore& weights, const Schedule& schedule,
+void tune_in_chain(TuningSession& session, Queue& queue, WeightStore& weights, const Schedule& schedule,
                    std::span<const std::vector<Tactic>> finalists, std::span<Tactic> chosen) {
-  if (target.traits().host_memory || chosen.size() < 2) return;
-  for (const std::vector<Tactic>& tactics : finalists) target.compile(sources_of(tactics));
-  const Clock::time_point deadline = Clock::now() + kPassDeadline;
-  ChainTuner tuner(target, queue, weights, schedule, chosen);
+  if (session.target.traits().host_memory || session.effort == Effort::kQuick || chosen.size() < 2) return;
+  for (const std::vector<Tactic>& tactics : finalists) session.target.compile(sources_of(tactics));
+  const Clock::time_point deadline =
+      session.effort == Effort::kExhaustive ? Clock::time_point::max() : Clock::now() + kPassDeadline;
+  ChainTuner tuner(session, queue, weights, schedule, chosen);
   bool improved = true;
   for (int pass = 0; pass < kPasses && improved && (pass == 0 || Clock::now() < deadline); ++pass) {
     improved = false;

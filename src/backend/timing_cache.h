@@ -1,25 +1,51 @@
-// The tuner's winners, kept on disk for each model of machine.
+// What tuning has learnt about each model of machine. docs/tuning.md describes the files.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "backend/schedule.h"
-#include "backend/target.h"
+#include "backend/effort.h"
 
 namespace planish {
 
-// Tactic names by step key.
-using Winners = std::map<std::string, std::string>;
+struct Timing {
+  Effort effort = Effort::kNormal;
+  std::string value;  // A tactic's name, or a verdict.
 
-// A step's key is the digest of its signature. Equal steps may have different winners, as their neighbours differ, so
-// the second and later ones of a schedule add "-1", "-2" and so on.
-std::vector<std::string> step_keys(const Schedule& schedule, bool dynamic);
-// The key of the first step with the same signature.
-std::string first_key(const std::string& key);
+  bool operator==(const Timing&) const = default;
+};
 
-Winners load_winners(const TargetTraits& target);
-// Adds to what is there. Of two processes that do so at once, one may lose its additions.
-void store_winners(const TargetTraits& target, const Winners& winners);
+class TimingCache {
+ public:
+  // For TargetTraits::model. Fails if one of `files` is something else, or the first cannot be written.
+  TimingCache(const std::string& machine, std::vector<std::string> files);
+
+  // Empty unless it was learnt with that much effort.
+  std::string find(const std::string& key, Effort least = Effort::kQuick);
+  void learn(const std::string& key, Timing timing);
+  // Adds what was learnt to the cache folder; and to the first file that, what was found, and the other files.
+  void save();
+
+  // As in a file. Of two entries with one key the later is kept, unless it took less effort.
+  std::string text() const { return text_of(named_); }
+  void merge(std::string_view text) { parse(text, named_); }
+  std::string take_learnt();  // In place of save().
+  void learn_all(std::string_view text);
+
+ private:
+  using Entries = std::map<std::string, Timing>;  // By machine and key.
+
+  static void parse(std::string_view text, Entries& entries);
+  static std::string text_of(const Entries& entries);
+
+  std::string machine_;
+  std::vector<std::string> files_;
+  Entries named_;                  // All that belongs in the first file.
+  Entries saved_;                  // All that is there.
+  Entries learnt_;                 // Since save().
+  std::optional<Entries> folder_;  // Read when first needed.
+};
 
 }  // namespace planish

@@ -10,8 +10,8 @@ constexpr int64_t kGuardElements = 4096;  // After each output, to catch writes 
 
 }  // namespace
 
-Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep& baseline)
-    : target_(target), queue_(queue), step_(step) {
+Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep& baseline, Guard guard)
+    : target_(target), queue_(queue), step_(step), guard_(std::move(guard)) {
   const auto add = [&](const Operand& operand, bool written) {
     if (operand.constant) return;
     auto region = std::find_if(regions_.begin(), regions_.end(),
@@ -40,6 +40,10 @@ void Trial::reserve_scratch(const PreparedStep& prepared) {
   scratch_ = target_.allocate(scratch_bytes_);
 }
 
+void Trial::guarded(const PreparedStep& prepared, const std::function<void()>& work) const {
+  guard_ ? guard_(prepared, work) : work();
+}
+
 void Trial::run(const PreparedStep& prepared) { prepared.run(queue_, buffers_, scratch_.get(), addresses_); }
 
 // Outputs start as NaNs (or all ones), unless the step also reads their buffer.
@@ -57,8 +61,10 @@ void Trial::compute(const PreparedStep& prepared, const std::vector<Memory>& out
   }
   reserve_scratch(prepared);
   if (prepared.scratch_bytes() > 0) queue_.fill(scratch_.get(), 0xff, prepared.scratch_bytes());
-  run(prepared);
-  queue_.synchronize();
+  guarded(prepared, [&] {
+    run(prepared);
+    queue_.synchronize();
+  });
 }
 
 double Trial::error(const PreparedStep& candidate) {
@@ -91,15 +97,17 @@ double Trial::tolerance() const {
 double Trial::seconds(const PreparedStep& candidate, int repeats) {
   for (size_t i = 0; i < regions_.size(); ++i) buffers_[regions_[i].buffer] = found_[i].get();
   reserve_scratch(candidate);
-  const std::unique_ptr<Recording> recording =
-      candidate.recordable() ? queue_.record(repeats, [&](size_t) { run(candidate); }) : nullptr;
-  if (!recording) {
-    return queue_.seconds([&] {
+  double total = 0;
+  guarded(candidate, [&] {
+    const std::unique_ptr<Recording> recording =
+        candidate.recordable() ? queue_.record(repeats, [&](size_t) { run(candidate); }) : nullptr;
+    if (recording) recording->replay();  // Hides the cost of launching from the timed replay.
+    total = queue_.seconds([&] {
+      if (recording) return recording->replay();
       for (int i = 0; i < repeats; ++i) run(candidate);
-    }) / repeats;
-  }
-  recording->replay();  // Hides the cost of launching from the timed replay.
-  return queue_.seconds([&] { recording->replay(); }) / repeats;
+    });
+  });
+  return total / repeats;
 }
 
 }  // namespace planish

@@ -8,8 +8,11 @@ namespace planish {
 
 class Trial {
  public:
+  // Runs `work`, in which the kernel runs and ends.
+  using Guard = std::function<void(const PreparedStep& kernel, const std::function<void()>& work)>;
+
   // Computes the expected outputs with `baseline`. The others must outlive the trial.
-  Trial(Target& target, Queue& queue, const Step& step, const PreparedStep& baseline);
+  Trial(Target& target, Queue& queue, const Step& step, const PreparedStep& baseline, Guard guard = nullptr);
 
   // The largest relative L2 error of an output. Infinite if the kernel misses an element or writes outside them.
   double error(const PreparedStep& candidate);
@@ -19,6 +22,7 @@ class Trial {
   double seconds(const PreparedStep& candidate, int repeats);
 
  private:
+  void guarded(const PreparedStep& prepared, const std::function<void()>& work) const;
   void run(const PreparedStep& prepared);
   void reserve_scratch(const PreparedStep& prepared);
   void compute(const PreparedStep& prepared, const std::vector<Memory>& outputs);
@@ -34,6 +38,7 @@ class Trial {
   Target& target_;
   Queue& queue_;
   const Step& step_;
+  Guard guard_;
   std::vector<Region> regions_;
   std::vector<Memory> found_;     // For each region.
   std::vector<Memory> expected_;  // For each region; the same memory unless it is written.

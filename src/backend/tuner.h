@@ -1,10 +1,14 @@
 // Chooses a tactic for each step: from what is known, by measuring, or by guessing.
 #pragma once
 
-#include "backend/timing_cache.h"
+#include "backend/schedule.h"
+#include "backend/tuning_session.h"
 #include "backend/weight_store.h"
 
 namespace planish {
+
+// Tactic names by step key.
+using Winners = std::map<std::string, std::string>;
 
 struct TuningRequest {
   bool dynamic = false;
@@ -18,9 +22,7 @@ struct Tuning {
   int64_t timed = 0;
 };
 
-Tuning choose_tactics(Target& target, WeightStore& weights, const Schedule& schedule, const TuningRequest& request);
-
-// Whether `tactic` agrees with the reference or, where that would take too long, with `plainest`. If not, says so.
-bool check_tactic(Target& target, WeightStore& weights, const Step& step, const Tactic& tactic, const Tactic& plainest);
+Tuning choose_tactics(TuningSession& session, WeightStore& weights, const Schedule& schedule,
+                      const TuningRequest& request);
 
 }  // namespace planish

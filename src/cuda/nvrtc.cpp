@@ -7,7 +7,6 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "cuda/kernel_files.h"
 
 namespace planish::cuda {
 namespace {
@@ -81,6 +80,7 @@ std::string Nvrtc::open(const std::string& path, const Gpu& gpu) {
   int count = 0;
   if (call("nvrtcVersion", &major, &minor) != 0 || call("nvrtcGetNumSupportedArchs", &count) != 0)
     return fmt::format("{} is not NVRTC 11.2 or later", path);
+  path_ = path;
   version_ = 1000 * major + 10 * minor;
   // A driver runs the binaries of any compiler of its own major version, or of an older one.
   if (major > gpu.driver_version / 1000)
@@ -97,10 +97,11 @@ std::string Nvrtc::open(const std::string& path, const Gpu& gpu) {
   return "";
 }
 
-Nvrtc::Output Nvrtc::compile(const std::string& source, const std::vector<std::string>& options) const {
+Nvrtc::Output Nvrtc::compile(const std::string& source, const std::vector<std::string>& options,
+                             std::span<const KernelFile> files) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const KernelFile& file : kernel_files()) {
+  for (const KernelFile& file : files) {
     names.push_back(file.name);
     texts.push_back(file.text);
   }

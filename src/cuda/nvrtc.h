@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/gpu.h"
+#include "cuda/kernel_files.h"
 
 namespace planish::cuda {
 
@@ -18,13 +19,15 @@ class Nvrtc {
   explicit Nvrtc(const Gpu& gpu);
 
   int version() const { return version_; }  // 12030 for 12.3.
+  const std::string& path() const { return path_; }
 
   struct Output {
     std::string cubin;
     std::string log;  // Warnings.
   };
   // `source` may include the files of kernels/.
-  Output compile(const std::string& source, const std::vector<std::string>& options) const;
+  Output compile(const std::string& source, const std::vector<std::string>& options,
+                 std::span<const KernelFile> files = kernel_files()) const;
 
  private:
   std::string open(const std::string& path, const Gpu& gpu);
@@ -32,6 +35,7 @@ class Nvrtc {
   int call(const char* name, Args... args) const;
 
   void* library_ = nullptr;
+  std::string path_;
   int version_ = 0;
 };
 

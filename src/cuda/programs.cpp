@@ -5,12 +5,12 @@
 #include "backend/cache_folder.h"
 #include "base/log.h"
 #include "base/thread_pool.h"
-#include "cuda/kernel_files.h"
+#include "cuda/compiler.h"
 
 namespace planish::cuda {
 
-Programs::Programs(Device device) : device_(std::move(device)), options_(compiler_options(device_.gpu())) {
-  for (const std::string& option : options_) setting_ = setting_.with(option);
+Programs::Programs(Device device) : device_(std::move(device)) {
+  for (const std::string& option : compiler_options(device_.gpu())) setting_ = setting_.with(option);
   for (const KernelFile& file : kernel_files()) setting_ = setting_.with(file.name).with(file.text);
 }
 
@@ -18,32 +18,42 @@ void Programs::compile(std::span<const std::string> sources) {
   const std::lock_guard compiling(compiler_mutex_);
   std::vector<std::string> missing;
   for (const std::string& source : sources)
-    if (!source.empty() && !is_compiled(source)) missing.push_back(source);
+    if (!is_compiled(source) && !failures_.contains(key_of(source))) missing.push_back(source);
   std::sort(missing.begin(), missing.end());
   missing.erase(std::unique(missing.begin(), missing.end()), missing.end());
   if (missing.empty()) return;
 
-  if (!compiler_) compiler_.emplace(device_.gpu());
-  const Nvrtc& compiler = *compiler_;
+  if (!nvrtc_) nvrtc_.emplace(device_.gpu());
   const auto count = static_cast<int64_t>(missing.size());
+  ThreadPool pool(static_cast<int>(std::min<int64_t>(available_cores(), count)));
+  std::vector<Compiler> compilers;
+  while (std::ssize(compilers) < pool.threads()) compilers.emplace_back(*nvrtc_, device_.gpu());
   std::mutex progress_mutex;
   size_t done = 0;
-  ThreadPool(static_cast<int>(std::min<int64_t>(available_cores(), count))).for_each(count, [&](int64_t i, int) {
-    const std::string key = key_of(missing[i]);
-    const std::string entry = fmt::format("kernels/nvrtc-{}/{}", compiler.version(), key);
-    std::optional<Bytes> binary = read_cache_entry(entry);
-    if (!binary) {
-      binary = Bytes(compiler.compile(missing[i], options_).cubin);
-      write_cache_entry(entry, binary->text());
-    }
-    {
-      const std::lock_guard lock(mutex_);
-      binaries_.emplace(key, *binary);
-      ++compilations_;
-    }
+  pool.for_each(count, [&](int64_t i, int thread) {
+    compile(compilers[thread], missing[i]);
     const std::lock_guard lock(progress_mutex);
     progress("compiling kernels", ++done, missing.size());
   });
+  if (const std::lock_guard lock(mutex_); binaries_.empty() && count > 1) fail("{}", failures_.begin()->second);
+}
+
+void Programs::compile(Compiler& compiler, const std::string& source) {
+  const std::string key = key_of(source);
+  const std::string entry = fmt::format("kernels/nvrtc-{}/{}", nvrtc_->version(), key);
+  try {
+    std::optional<Bytes> binary = read_cache_entry(entry);
+    if (!binary) {
+      binary = Bytes(compiler.compile(source));
+      write_cache_entry(entry, binary->text());
+    }
+    const std::lock_guard lock(mutex_);
+    binaries_.emplace(key, *binary);
+    ++compilations_;
+  } catch (const Error& error) {
+    const std::lock_guard lock(mutex_);
+    failures_[key] = error.what();
+  }
 }
 
 bool Programs::is_compiled(const std::string& source) const {
@@ -74,6 +84,7 @@ Program Programs::load(const std::string& source) {
   const std::lock_guard lock(mutex_);
   Program& program = loaded_[key];
   if (program) return program;
+  if (const auto failure = failures_.find(key); failure != failures_.end()) fail("{}", failure->second);
   const auto binary = binaries_.find(key);
   PLANISH_ASSERT(binary != binaries_.end());
 

@@ -57,6 +57,7 @@ std::map<std::string, Shape> shapes_from(const Json& json) {
 Json options_json(const BuildOptions& options) {
   Json json = {{"profiles", Json::array()}};
   if (options.precision) json["precision"] = name_of(*options.precision);
+  if (options.workspace) json["workspace"] = *options.workspace;
   for (const Profile& profile : options.profiles)
     json["profiles"].push_back(
         {{"min", shapes_json(profile.min)}, {"opt", shapes_json(profile.opt)}, {"max", shapes_json(profile.max)}});
@@ -70,6 +71,7 @@ BuildOptions options_from(const Json& json) {
     options.precision = precision_named(name);
     if (!options.precision) fail("this release has no precision \"{}\"", name);
   }
+  if (json.contains("workspace")) options.workspace = json["workspace"].get<int64_t>();
   for (const Json& profile : member(json, "profiles"))
     options.profiles.push_back({.min = shapes_from(member(profile, "min")),
                                 .opt = shapes_from(member(profile, "opt")),

@@ -6,6 +6,7 @@
 #include "engine/context.h"
 #include "engine/engine_state.h"
 #include "engine/interface.h"
+#include "engine/tuning_worker.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
 
@@ -85,6 +86,7 @@ class Builder {
 
     TargetRecord& record = record_for(state_.blueprint, target.traits());
     target.add_binaries(record.binaries);
+    session_ = make_tuning_session(target, state_.blueprint, options_);
     for (Variant& variant : state_.variants) tune(variant, record.tactics);
     update(record);
     report.weight_bytes = state_.weights->bytes();
@@ -106,8 +108,8 @@ class Builder {
   bool is_dynamic(const Variant& variant) const { return has_segments_ || variant.shapes.dynamic(); }
 
   void tune(Variant& variant, const Winners& known) {
-    variant.planner =
-        std::make_unique<Planner>(*state_.target, *state_.weights, state_.report.precision, is_dynamic(variant));
+    variant.planner = std::make_unique<Planner>(*state_.target, *state_.weights, state_.report.precision,
+                                                is_dynamic(variant), session_);
     Planner& planner = *variant.planner;
     variant.segments = std::make_unique<Segments>(
         model_, variant.shapes, [&](Graph graph) { return planner.tune(std::move(graph), options_.tune, known); });
@@ -161,6 +163,7 @@ class Builder {
   Engine::State& state_;
   const RuntimeOptions& options_;
   const onnx::Model& model_ = *state_.blueprint.model;
+  std::shared_ptr<TuningSession> session_;
   Precision own_precision_ = Precision::kFp32;
   bool has_segments_ = false;
 };

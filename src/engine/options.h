@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "backend/effort.h"
 #include "backend/precision.h"
 #include "base/shape.h"
 
@@ -20,6 +21,7 @@ struct Profile {
 struct BuildOptions {
   std::optional<Precision> precision;  // Unset: the model's own.
   std::vector<Profile> profiles;       // Each is tuned; a run takes the one whose bounds and `opt` fit it best.
+  std::optional<int64_t> workspace;    // The most bytes of scratch memory that a tactic may ask for.
 };
 
 struct Device {
@@ -34,6 +36,8 @@ struct RuntimeOptions {
   int threads = 0;  // On the CPU. 0: as many as there are cores.
   // Time the tactics of steps for which neither the engine nor the timing cache has a winner. If not, guess.
   bool tune = true;
+  Effort effort = Effort::kNormal;
+  std::vector<std::string> timing_caches;  // Files to read, besides the cache folder. The first is also added to.
 };
 
 }  // namespace planish

@@ -5,6 +5,7 @@
 
 #include "backend/candidates.h"
 #include "backend/runner.h"
+#include "backend/step_tuner.h"
 #include "base/log.h"
 #include "engine/scheduler.h"
 #include "passes/optimize.h"
@@ -39,8 +40,13 @@ LayerInfo describe(const PreparedStep& prepared) {
           .bytes = bytes_moved(step)};
 }
 
-Planner::Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic)
-    : target_(target), precision_(precision), dynamic_(dynamic), weights_(weights) {}
+Planner::Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic,
+                 std::shared_ptr<TuningSession> session)
+    : target_(target),
+      precision_(precision),
+      dynamic_(dynamic),
+      weights_(weights),
+      session_(session ? std::move(session) : std::make_shared<TuningSession>(target)) {}
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph);
@@ -67,7 +73,7 @@ std::string_view Planner::preferred(const std::string& role) const {
 
 std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winners& known) {
   auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
-  Tuning tuning = choose_tactics(target_, weights_, plan->schedule, {dynamic_, measure, known});
+  Tuning tuning = choose_tactics(*session_, weights_, plan->schedule, {dynamic_, measure, known});
   winners_.merge(tuning.winners);
   tactics_timed_ += tuning.timed;
   compile_and_keep(tuning.tactics);
@@ -87,26 +93,22 @@ void Planner::anticipate(const Schedule& steps, bool check) {
   const std::vector<std::string> roles = roles_of(steps);
   std::vector<Tactic> needed;  // Two a step: the one that would run, and the one that suits any extents.
   for (size_t i = 0; i < roles.size(); ++i) {
-    const std::vector<Tactic> tactics = candidates(target_, steps.steps[i], {true, preferred(roles[i])});
+    const std::vector<Tactic> tactics = session_->tactics(steps.steps[i], {true, preferred(roles[i])});
     const Tactic* same = find_tactic(tactics, preferred(roles[i]));
     needed.insert(needed.end(), {same ? *same : tactics[0], tactics.back()});
   }
   compile_and_keep(needed);
   if (!check) return;
 
-  // Verdicts are kept in the timing cache, so that a warm build neither repeats a check nor forgets one.
-  Winners verdicts = load_winners(target_.traits());
-  const size_t known = verdicts.size();
   for (size_t i = 0; i < roles.size(); ++i) {
     const Step& step = steps.steps[i];
     const Tactic& tactic = needed[2 * i];
     const Tactic& plainest = needed[2 * i + 1];
     if (tactic.name == plainest.name || flops(step) > kMostCheckedFlops) continue;
-    std::string& verdict = verdicts["checked-" + Digest::of(signature(step)).with(tactic.name).hex()];
-    if (verdict.empty()) verdict = check_tactic(target_, weights_, step, tactic, plainest) ? "right" : "wrong";
-    if (verdict != "right") winners_[exception_key(roles[i])] = preferred_[roles[i]] = plainest.name;
+    if (!check_tactic(*session_, weights_, step, tactic, plainest))
+      winners_[exception_key(roles[i])] = preferred_[roles[i]] = plainest.name;
   }
-  if (verdicts.size() > known) store_winners(target_.traits(), verdicts);
+  session_->publish();
 }
 
 std::shared_ptr<const Plan> Planner::plan(Graph graph) {
@@ -115,7 +117,7 @@ std::shared_ptr<const Plan> Planner::plan(Graph graph) {
   const auto ready = [&](const Tactic& tactic) { return tactic.source.empty() || target_.is_compiled(tactic.source); };
   std::vector<Tactic> chosen;
   for (size_t i = 0; i < roles.size(); ++i) {
-    const std::vector<Tactic> tactics = candidates(target_, plan->schedule.steps[i], {true, preferred(roles[i])});
+    const std::vector<Tactic> tactics = session_->tactics(plan->schedule.steps[i], {true, preferred(roles[i])});
     const Tactic* same = find_tactic(tactics, preferred(roles[i]));
     chosen.push_back(same && ready(*same) ? *same : *std::find_if(tactics.begin(), tactics.end() - 1, ready));
   }
@@ -123,6 +125,8 @@ std::shared_ptr<const Plan> Planner::plan(Graph graph) {
     notice(fmt::format("at these shapes {} layer(s) need kernels that the engine lacks; compiling them", missing));
     target_.compile(sources_of(chosen));
   }
+  for (size_t i = 0; i < chosen.size(); ++i)
+    chosen[i] = session_->usable(plan->schedule.steps[i], chosen[i], true, weights_);
   prepare(*plan, chosen);
   return plan;
 }

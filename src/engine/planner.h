@@ -9,8 +9,9 @@ namespace planish {
 
 class Planner {
  public:
-  // `precision` is one that the target has.
-  Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic);
+  // `precision` is one that the target has. Without a session, tactics are tried in this process.
+  Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic,
+          std::shared_ptr<TuningSession> session = nullptr);
 
   Schedule schedule(Graph graph) const;
   // Chooses the tactics that later plans prefer for the same nodes.
@@ -33,6 +34,7 @@ class Planner {
   const Precision precision_;
   const bool dynamic_;
   WeightStore& weights_;
+  const std::shared_ptr<TuningSession> session_;
   Winners winners_;
   std::map<std::string, std::string> preferred_;  // Tactic names by role, which does not depend on extents.
   std::vector<std::string> sources_;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/thread_pool.h"
+#include "cuda/compiler.h"
 #include "cuda/queue.h"
 #include "cuda/tactics.h"
 #include "problems.h"
@@ -102,6 +103,30 @@ TEST(CudaTactics, EveryOrdinaryConvolutionReachesTheTensorCores) {
             step.outputs[0] = pixels(DType::kFloat16, {batch, filters, side, side});
             EXPECT_TRUE(candidates(step, {}, kH100).at(0).name.starts_with("sm90")) << signature(step);
           }
+}
+
+TEST(Nvrtc, AHangOrARefusalCostsOnlyThatKernel) {
+  std::optional<cuda::Nvrtc> nvrtc;
+  try {
+    nvrtc.emplace(kT4);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const auto outcome = [](cuda::Compiler& compiler, const std::string& source) -> std::string {
+    try {
+      return compiler.compile(source).substr(1, 3);
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  cuda::Compiler compiler(*nvrtc, kT4);
+  std::string endless = "#define M0\n";  // Expands 2^40 times, to nothing.
+  for (int i = 1; i <= 40; ++i) endless += fmt::format("#define M{0} M{1} M{1}\n", i, i - 1);
+  setenv("PLANISH_WORKER_TIMEOUT", "1", 1);
+  EXPECT_EQ(outcome(compiler, endless + "M40"), "NVRTC hangs on its kernel");
+  unsetenv("PLANISH_WORKER_TIMEOUT");
+  EXPECT_NE(outcome(compiler, "#error mine").find("mine"), std::string::npos);
+  EXPECT_EQ(outcome(compiler, cuda::compare_source()), "ELF");
 }
 
 TEST(Nvrtc, NamesThePackageWhenThereIsNone) {

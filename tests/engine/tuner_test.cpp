@@ -97,7 +97,11 @@ struct Tuner : ::testing::Test {
     set_listener({.notice = [this](std::string_view text) { notices.emplace_back(text); }});
   }
   void TearDown() override { set_listener({}); }
-  Tuning tune(const TuningRequest& request = {}) { return choose_tactics(target, weights, schedule, request); }
+  Tuning tune(const TuningRequest& request = {}, Effort effort = Effort::kNormal) {
+    TuningSession session(target);
+    session.effort = effort;
+    return choose_tactics(session, weights, schedule, request);
+  }
 };
 
 TEST_F(Tuner, TheFastestRightTacticWins) {
@@ -124,6 +128,24 @@ TEST_F(Tuner, WinnersAreCachedUnlessDamagedOrGone) {
   for (const auto& file : std::filesystem::directory_iterator(cache.path() / "timings"))
     std::filesystem::resize_file(file, file.file_size() - 2);
   EXPECT_EQ(tune().timed, 3);
+}
+
+TEST_F(Tuner, EachLevelLooksFurtherAndServesThoseBelow) {
+  for (int i = 0; i < 30; ++i) target.offered.push_back({std::to_string(i), 100.0 - i});
+  const Tuning quick = tune({}, Effort::kQuick);
+  EXPECT_EQ(quick.tactics[0].name, "3");
+  const Tuning normal = tune({.known = quick.winners});
+  EXPECT_EQ(normal.tactics[0].name, "23");
+  EXPECT_EQ(tune({.known = normal.winners}, Effort::kExhaustive).tactics[0].name, "29");
+  const Tuning again = tune({}, Effort::kQuick);
+  EXPECT_EQ(std::pair(again.tactics[0].name, again.timed), std::pair(std::string("29"), int64_t{0}));
+}
+
+TEST_F(Tuner, AWrongBaselineIsFoundOutByTheReference) {
+  schedule.steps = {testing::conv_step({{1, 64, 17, 17}, 64, Window::unit(2)}, Precision::kFp32)};
+  target.offered = {{"right", 3}, {"plain", 1, 0}};
+  EXPECT_EQ(tune().tactics[0].name, "right");
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("plain")));
 }
 
 TEST_F(Tuner, AGuessHoldsUntilItIsMeasured) {

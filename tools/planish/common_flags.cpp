@@ -49,6 +49,28 @@ void add_conversions(Grammar& grammar, std::map<std::string, ConversionFlags>& c
   add_numbers("--input-scale", "0.003921569", "Then multiply it by this", &ConversionFlags::scale);
 }
 
+void add_tuning(Grammar& grammar, CommonFlags& flags) {
+  grammar.value("--tune", "none|quick|normal|exhaustive", "How many tactics to time (default: normal)",
+                [&runtime = flags.runtime](const std::string& text) {
+                  runtime.tune = text != "none";
+                  if (text == "quick")
+                    runtime.effort = Effort::kQuick;
+                  else if (text == "exhaustive")
+                    runtime.effort = Effort::kExhaustive;
+                  else if (runtime.tune && text != "normal")
+                    refuse("--tune", text, "none, quick, normal or exhaustive");
+                });
+  grammar.toggle("--no-tune", "The same as --tune none: guess the tactics", flags.runtime.tune, false);
+  grammar.repeated("--timing-cache", "FILE", "Timings to use; the first file is also added to",
+                   flags.runtime.timing_caches);
+  grammar.value("--workspace", "MIB", "The most scratch memory that a tactic may use (default: no bound)",
+                [&flags](const std::string& text) {
+                  const std::optional<double> mib = number_within(text, 0.0, 1e9);
+                  if (!mib) refuse("--workspace", text, "a number of MiB, such as 256");
+                  flags.workspace = static_cast<int64_t>(*mib * (1 << 20));
+                });
+}
+
 }  // namespace
 
 void add_common_flags(Grammar& grammar, CommonFlags& flags) {
@@ -68,7 +90,7 @@ void add_common_flags(Grammar& grammar, CommonFlags& flags) {
   add_conversions(grammar, flags.conversions);
   grammar.value("--plugin", "FILE", "A shared library with ops of your own", onnx::load_plugin).kind =
       Flag::Kind::kRepeated;
-  grammar.toggle("--no-tune", "Guess the tactics; do not time them", flags.runtime.tune, false);
+  add_tuning(grammar, flags);
 }
 
 }  // namespace planish::cli

@@ -1,6 +1,7 @@
 #include "planish/model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.h"
 #include "import/onnx/edit.h"
@@ -59,8 +60,9 @@ OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
   const bool changed = apply_flags(flags, blueprint);
   RuntimeOptions runtime = flags.runtime;
   if (blueprint.is_engine && changed)
-    notice(fmt::format("{} was built with another precision, other shapes or other inputs, so it is rebuilt in memory",
-                       flags.model));
+    notice(fmt::format(
+        "{} was built with another precision or workspace, other shapes or other inputs, so it is rebuilt in memory",
+        flags.model));
   else if (blueprint.is_engine)
     runtime.tune = false;
   return {std::move(blueprint), runtime};
@@ -79,6 +81,7 @@ bool apply_flags(const CommonFlags& flags, Blueprint& blueprint) {
     options.profiles[i] = profile;
     changed = true;
   }
+  if (flags.workspace) changed |= std::exchange(options.workspace, flags.workspace) != flags.workspace;
   if (flags.precision) {
     changed |= !is_built_with(blueprint, *flags.precision);
     options.precision = flags.precision;

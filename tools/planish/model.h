@@ -17,6 +17,7 @@ struct CommonFlags {
   std::string model;
   bool json = false;
   std::optional<Precision> precision;
+  std::optional<int64_t> workspace;
   // In both, an empty name stands for the model's only input. There is always a profile, though it may be empty.
   std::vector<Profile> profiles = {{}};
   std::map<std::string, ConversionFlags> conversions;

@@ -1,0 +1,57 @@
+#include "cuda/compiler.h"
+
+#include "base/error.h"
+
+namespace planish::cuda {
+namespace {
+
+constexpr double kPatienceSeconds = 60;  // The largest kernels take about two.
+
+}  // namespace
+
+// The kernel files go along, as binaries are cached under this program's, whatever the worker was built with.
+void Compiler::start_worker() {
+  try {
+    worker_ = std::make_unique<Worker>("compile");
+  } catch (const Error&) {
+    return;
+  }
+  worker_->send({std::to_string(gpu_.capability), std::to_string(gpu_.driver_version),
+                 std::to_string(gpu_.real_capability), nvrtc_.path()});
+  worker_->send(compiler_options(gpu_));
+  Message files;
+  for (const KernelFile& file : kernel_files()) files.insert(files.end(), {file.name, file.text});
+  worker_->send(files);
+}
+
+std::string Compiler::compile(const std::string& source) {
+  if (!worker_) start_worker();
+  if (!worker_) return nvrtc_.compile(source, compiler_options(gpu_)).cubin;
+  worker_->send({source});
+  const std::optional<Message> reply = worker_->receive();
+  if (!reply) fail("NVRTC {} on its kernel", std::unique_ptr(std::move(worker_))->fate());
+  if (reply->at(0).empty()) fail("{}", reply->at(1));
+  return reply->at(0);
+}
+
+void serve_compilations() {
+  const Message gpu = receive_from_parent();
+  setenv("PLANISH_NVRTC", gpu.at(3).c_str(), 1);
+  const Nvrtc nvrtc(
+      {.capability = std::stoi(gpu[0]), .driver_version = std::stoi(gpu[1]), .real_capability = std::stoi(gpu[2])});
+  const Message options = receive_from_parent();
+  const Message texts = receive_from_parent();
+  std::vector<KernelFile> files;
+  for (size_t i = 0; i + 1 < texts.size(); i += 2) files.push_back({texts[i].c_str(), texts[i + 1].c_str()});
+  while (true) {
+    const std::string source = receive_from_parent().at(0);
+    try {
+      const Deadline deadline(kPatienceSeconds);
+      send_to_parent({nvrtc.compile(source, options, files).cubin});
+    } catch (const Error& error) {
+      send_to_parent({"", error.what()});
+    }
+  }
+}
+
+}  // namespace planish::cuda
