@@ -33,9 +33,10 @@ std::vector<TensorType> output_types(const onnx::Model& model, const TensorType&
 
 }  // namespace
 
-Detector::Detector(const Blueprint& blueprint, DetectOptions options)
+Detector::Detector(Blueprint& blueprint, DetectOptions options)
     : options_(std::move(options)), input_(image_input_of(blueprint, options_.size)) {
   const onnx::Model& model = *blueprint.model;
+  if (!options_.names_file.empty()) options_.names = load_names(options_.names_file);
   const Names own_names = names_in(model);
   const HeadEvidence evidence{output_types(model, input_.type_for(input_.limit)), input_.limit, input_.batch,
                               std::ssize(own_names), metadata_text(model, "task")};
@@ -47,9 +48,15 @@ Detector::Detector(const Blueprint& blueprint, DetectOptions options)
          to_string(evidence.outputs.front()), head_->name, classes);
 }
 
+void Detector::tune_for(Blueprint& blueprint, std::span<const Image> images) const {
+  if (blueprint.is_engine) return;
+  if (blueprint.options.profiles.empty()) blueprint.options.profiles.emplace_back();
+  blueprint.options.profiles.front().opt.emplace(input_.name, input_.type_for(input_.frame_for(images)).shape);
+}
+
 std::vector<std::vector<Detection>> Detector::detect(Context& context, std::span<const Image> images) const {
   PLANISH_ASSERT(std::ssize(images) <= input_.batch);
-  const Size frame = input_.frame_for(images);
+  const Size frame = options_.full_frame ? input_.limit : input_.frame_for(images);
   const Tensor pixels({DType::kFloat32, input_.type_for(frame).shape});
   const size_t frame_length = pixels.count() / input_.batch;
   std::vector<Letterbox> letterboxes;
@@ -64,8 +71,9 @@ std::vector<std::vector<Detection>> Detector::detect(Context& context, std::span
 
   std::vector<std::vector<Detection>> found;
   for (const Letterbox& letterbox : letterboxes) {
-    std::vector<Detection> candidates = head_->decode(outputs, std::ssize(found), options_.confidence);
-    found.push_back(suppress_overlaps(std::move(candidates), options_.iou, options_.max_detections));
+    std::vector<Detection> candidates = head_->decode(outputs, std::ssize(found), options_.confidence.value_or(0.25F));
+    found.push_back(
+        suppress_overlaps(std::move(candidates), options_.iou.value_or(0.45F), options_.max_detections.value_or(300)));
     for (Detection& detection : found.back()) detection.box = letterbox.to_image(detection.box, frame);
   }
   return found;

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "planish/commands.h"
 #include "planish/console.h"
+#include "planish/detector_flags.h"
 #include "planish/folder.h"
 #include "planish/json.h"
 #include "planish/text.h"
@@ -62,7 +63,7 @@ struct Result {
 
 Json result_json(const Result& result, const vision::Names& names) {
   Json detections = Json::array();
-  for (const auto& [box, class_id, score] : result.detections)
+  for (const auto& [box, class_id, score, mask, keypoints, oriented] : result.detections)
     detections.push_back({{"box", {rounded(box.x1, 2), rounded(box.y1, 2), rounded(box.x2, 2), rounded(box.y2, 2)}},
                           {"class", class_id},
                           {"label", names[class_id]},
@@ -77,7 +78,7 @@ Json result_json(const Result& result, const vision::Names& names) {
 
 std::string result_text(const Result& result, const vision::Names& names) {
   std::vector<std::vector<std::string>> rows;
-  for (const auto& [box, class_id, score] : result.detections)
+  for (const auto& [box, class_id, score, mask, keypoints, oriented] : result.detections)
     rows.push_back({names[class_id], fmt::format("{:.2f}", score),
                     fmt::format("({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", box.x1, box.y1, box.x2, box.y2)});
   return fmt::format("{}: {}\n{}{}", result.source, count_text(std::ssize(rows), "object"), table_text("<><", rows),
@@ -92,14 +93,12 @@ void print_latency(const Engine& engine, Context& context, int64_t batch) {
 
 struct DetectFlags {
   std::vector<std::string> sources;
-  std::string names_file;
   std::string save_dir;
   vision::DetectOptions options;
 };
 
 int detect(const CommonFlags& common, DetectFlags flags) {
   OpenModel model = open_model(common);
-  if (!flags.names_file.empty()) flags.options.names = vision::load_names(flags.names_file);
   const vision::Detector detector(model.blueprint, std::move(flags.options));
   const vision::ImageInput& input = detector.input();
 
@@ -113,7 +112,7 @@ int detect(const CommonFlags& common, DetectFlags flags) {
   if (batch.images.empty()) return kBadInput;
   if (saving) make_output_folder(flags.save_dir);
 
-  tune_at(model, 0, input.type_for(input.frame_for(batch.images)).shape);
+  detector.tune_for(model.blueprint, batch.images);
   const Engine engine(std::move(model.blueprint), model.runtime);
   Context context(engine);
   for (; !batch.images.empty(); batch = reader.next(input.batch)) {
@@ -140,18 +139,9 @@ int detect(const CommonFlags& common, DetectFlags flags) {
 
 Action detect_command(Grammar& grammar) {
   const auto flags = std::make_shared<DetectFlags>();
-  vision::DetectOptions& options = flags->options;
   grammar.repeated("SOURCE", "", "JPEG or PNG files, or folders of them", flags->sources).required = true;
-  grammar.number("--conf", "Keep boxes that score more", options.confidence, 0.0F, 1.0F);
-  grammar.number("--iou", "Drop the worse of two boxes of a class that overlap more", options.iou, 0.0F, 1.0F);
-  grammar.number("--max-detections", "The most boxes in one picture", options.max_detections, 1, 30000);
-  grammar.number("--size", "The longer side that a dynamic model sees (default: its own, or 640)", options.size, 1,
-                 16384);
-  grammar.path("--names", "FILE", "Class names, one a line (default: the model's own)", flags->names_file);
+  add_detector_flags(grammar, flags->options);
   grammar.path("--save", "DIR", "Write annotated pictures into this folder", flags->save_dir);
-  std::vector<std::string> heads;
-  for (const vision::Head& head : vision::all_heads()) heads.emplace_back(head.name);
-  grammar.choice("--head", heads, "How to read the outputs (default: recognised)", options.head);
   return [flags](const CommonFlags& common) { return detect(common, *flags); };
 }
 
