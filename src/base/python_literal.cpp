@@ -117,4 +117,14 @@ std::optional<PythonLiteral> parse_python_literal(std::string_view text) {
   return value;
 }
 
+std::string python_list_literal(std::span<const std::string_view> items) {
+  std::string text = "[";
+  for (const std::string_view item : items) {
+    text += text.size() > 1 ? ", '" : "'";
+    for (const char c : item) text.append(c == '\'' || c == '\\', '\\').push_back(c);
+    text += '\'';
+  }
+  return text + "]";
+}
+
 }  // namespace planish

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,5 +24,8 @@ struct PythonLiteral {
 
 // Unset if the text is not exactly one literal.
 std::optional<PythonLiteral> parse_python_literal(std::string_view text);
+
+// ['person', 'bicycle']. The items have no line ends.
+std::string python_list_literal(std::span<const std::string_view> items);
 
 }  // namespace planish
