@@ -70,7 +70,7 @@ struct BenchFlags {
 };
 
 int bench(const CommonFlags& common, const BenchFlags& flags) {
-  Blueprint blueprint = load_blueprint(common.model);
+  Blueprint blueprint = load_model_file(common.model, common.weights);
   CommonFlags build_flags = common;
   if (blueprint.is_engine)  // Then --shape only says what to run.
     for (Profile& profile : build_flags.profiles) profile.opt.clear();

@@ -3,7 +3,6 @@
 
 #include "base/log.h"
 #include "engine/context.h"
-#include "import/onnx/reader.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/inputs.h"
@@ -83,22 +82,10 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::s
   print(fmt::format("Built {} ({})\n{}", path, size_text(file_bytes), table_text("<<", rows)));
 }
 
-// The model's own file and, for ONNX, those that hold its external weights.
-std::vector<fs::path> files_of(const std::string& model, bool is_engine) {
-  std::vector<fs::path> files = {model};
-  if (is_engine) return files;
-  const onnx::ExternalData beside = onnx::files_beside(model);
-  onnx::read_model(Bytes::map_file(model), model, [&](const std::string& location) {
-    files.push_back(fs::path(model).parent_path() / location);
-    return beside(location);
-  });
-  return files;
-}
-
 // Before the long work, not after it.
-void require_writable(const std::string& output, const std::string& model, bool is_engine) {
+void require_writable(const std::string& output, const CommonFlags& common) {
   if (std::error_code error; fs::exists(output, error))
-    for (const fs::path& file : files_of(model, is_engine))
+    for (const std::string& file : files_of_model(common.model, common.weights))
       if (fs::equivalent(output, file, error))
         fail("the output {} is a file of the model itself. Give -o another path", output);
   const AtomicFile trial(output);
@@ -110,7 +97,7 @@ struct BuildFlags {
 
 int build(const CommonFlags& common, const BuildFlags& flags) {
   OpenModel model = open_model(common);
-  require_writable(flags.output, common.model, model.blueprint.is_engine);
+  require_writable(flags.output, common);
   const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
   save_blueprint(engine.blueprint(), flags.output);
 

@@ -74,7 +74,9 @@ void add_tuning(Grammar& grammar, CommonFlags& flags) {
 }  // namespace
 
 void add_common_flags(Grammar& grammar, CommonFlags& flags) {
-  grammar.path("MODEL", "", "An ONNX model or an engine", flags.model).required = true;
+  grammar.path("MODEL", "", "An ONNX model, an engine, a Darknet cfg or an nvinfer config", flags.model).required =
+      true;
+  grammar.path("--weights", "FILE", "A Darknet cfg's weights (default: the .weights file beside it)", flags.weights);
   grammar.toggle("--json", "Print the results as JSON", flags.json);
   grammar.value("--device", "auto|cpu|cuda[:N]", "Where to run (default: the first GPU, else the CPU)",
                 [&flags](const std::string& text) { flags.runtime.device = parse_device(text); });

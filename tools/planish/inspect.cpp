@@ -1,5 +1,6 @@
 // planish inspect: what a model or an engine holds. It compiles nothing and needs no device.
 #include "base/log.h"
+#include "import/darknet/network.h"
 #include "import/onnx/lower.h"
 #include "planish/commands.h"
 #include "planish/console.h"
@@ -34,13 +35,13 @@ int64_t kernel_bytes(const TargetRecord& target) {
   return bytes;
 }
 
-Json description_json(const Blueprint& blueprint, const Interface& interface) {
+Json description_json(const Blueprint& blueprint, const Interface& interface, std::string_view format) {
   const onnx::Model& model = *blueprint.model;
   Json opsets = Json::object();
   for (const auto& [domain, version] : model.opsets) opsets[domain_name(domain)] = version;
   Json result = {{"inputs", tensors_json(interface.inputs)},
                  {"outputs", tensors_json(interface.outputs)},
-                 {"format", blueprint.is_engine ? "engine" : "onnx"},
+                 {"format", format},
                  {"producer", model.producer},
                  {"opsets", opsets},
                  {"node_count", model.graph.nodes.size()},
@@ -97,6 +98,11 @@ Rows metadata_rows(const onnx::Model& model) {
   return rows;
 }
 
+std::string interface_text(const onnx::Model& model, const Interface& interface) {
+  return section("Inputs", tensor_rows(interface.inputs)) + section("Outputs", tensor_rows(interface.outputs)) +
+         section("Metadata", metadata_rows(model));
+}
+
 std::string engine_text(const Blueprint& blueprint) {
   const std::optional<Precision> precision = blueprint.options.precision;
   Rows options = {{"--precision", precision ? std::string(name_of(*precision)) : "the model's own"}};
@@ -117,16 +123,70 @@ std::string engine_text(const Blueprint& blueprint) {
   return section("Options", options) + section("Targets", targets);
 }
 
+Json layers_json(std::span<const darknet::Layer> layers) {
+  Json list = Json::array();
+  for (const darknet::Layer& layer : layers)
+    list.push_back({{"index", list.size()},
+                    {"line", layer.line},
+                    {"type", layer.type},
+                    {"detail", layer.detail},
+                    {"from", layer.sources},
+                    {"shape", {layer.shape.channels, layer.shape.height, layer.shape.width}},
+                    {"weights", layer.weights},
+                    {"total_weights", layer.total_weights}});
+  return list;
+}
+
+std::string layers_text(std::span<const darknet::Layer> layers) {
+  Rows rows = {{"Layer", "Line", "Type", "From", "", "Output", "Weights", "In all"}};
+  for (const darknet::Layer& layer : layers) {
+    const int index = static_cast<int>(rows.size()) - 1;
+    std::string from;  // Only where that is not just the layer before.
+    if (layer.sources != std::vector{index - 1})
+      for (const int source : layer.sources) from += fmt::format("{}{}", from.empty() ? "" : ",", source);
+    rows.push_back({std::to_string(index), std::to_string(layer.line), layer.type, from, layer.detail,
+                    to_string(layer.shape), layer.weights == 0 ? "" : std::to_string(layer.weights),
+                    std::to_string(layer.total_weights)});
+  }
+  return layers.empty() ? "" : "Layers\n" + table_text(">><<<>>>", rows);
+}
+
+// It needs no weights. Of a faulty pair, the layers up to the fault are listed before the error.
+int inspect_darknet(const CommonFlags& common) {
+  const std::string weights = common.weights.empty() ? darknet::weights_beside(common.model) : common.weights;
+  darknet::Network network = darknet::read_network(common.model, weights);
+  Json json = {{"format", "darknet"}};
+  std::string text = section(common.model + ": a Darknet cfg", {{"Weights", weights.empty() ? "none" : weights}});
+  if (network.problem.empty()) {
+    const Blueprint blueprint{.model = std::make_shared<const onnx::Model>(std::move(network.model))};
+    const Interface interface = interface_at(common, blueprint);
+    json = description_json(blueprint, interface, "darknet");
+    text += interface_text(*blueprint.model, interface);
+  }
+  json["weights"] = weights.empty() ? Json() : Json(weights);
+  json["layers"] = layers_json(network.layers);
+  if (common.json)
+    print_json(json);
+  else
+    print(text + layers_text(network.layers));
+  if (!network.problem.empty()) fail("{}", network.problem);
+  return kDone;
+}
+
 int inspect(const CommonFlags& common) {
-  const Blueprint blueprint = load_blueprint(common.model);
+  const ModelFile kind = kind_of_model_file(common.model);
+  if (kind == ModelFile::kDarknet) return inspect_darknet(common);
+  const Blueprint blueprint = load_model_file(common.model, common.weights);
+  const auto [format, title] = kind == ModelFile::kNvinfer ? std::pair("nvinfer", ": an nvinfer config")
+                               : blueprint.is_engine       ? std::pair("engine", ": an engine")
+                                                           : std::pair("onnx", ": an ONNX model");
   const onnx::Model& model = *blueprint.model;
   const Interface interface = interface_at(common, blueprint);
   if (common.json)
-    print_json(description_json(blueprint, interface));
+    print_json(description_json(blueprint, interface, format));
   else
-    print(section(common.model + (blueprint.is_engine ? ": an engine" : ": an ONNX model"), model_rows(model)) +
-          section("Inputs", tensor_rows(interface.inputs)) + section("Outputs", tensor_rows(interface.outputs)) +
-          section("Metadata", metadata_rows(model)) + (blueprint.is_engine ? engine_text(blueprint) : ""));
+    print(section(common.model + title, model_rows(model)) + interface_text(model, interface) +
+          (blueprint.is_engine ? engine_text(blueprint) : ""));
   try {
     onnx::require_supported(model);
   } catch (const Error& error) {  // A model that cannot be built is the one that people most need to look into.

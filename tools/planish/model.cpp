@@ -53,7 +53,9 @@ bool convert_inputs(const CommonFlags& flags, Blueprint& blueprint) {
 
 }  // namespace
 
-OpenModel open_model(const CommonFlags& flags) { return open_model(flags, load_blueprint(flags.model)); }
+OpenModel open_model(const CommonFlags& flags) {
+  return open_model(flags, load_model_file(flags.model, flags.weights));
+}
 
 OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
   onnx::require_supported(*blueprint.model);

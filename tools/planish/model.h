@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/model_file.h"
 
 namespace planish::cli {
 
@@ -15,6 +16,7 @@ struct ConversionFlags {
 
 struct CommonFlags {
   std::string model;
+  std::string weights;  // Of a Darknet cfg.
   bool json = false;
   std::optional<Precision> precision;
   std::optional<int64_t> workspace;
