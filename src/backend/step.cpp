@@ -1,5 +1,6 @@
 #include "backend/step.h"
 
+#include "ir/ops/attention.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/pool.h"
@@ -25,6 +26,10 @@ int64_t flops(const Step& step) {
   for (const Operand& output : step.outputs) results += output.layout.count();
   if (step.op.as<Conv>()) return 2 * results * (step.inputs[1].layout.count() / step.inputs[1].shape()[0]);
   if (step.op.as<MatMul>()) return 2 * results * step.inputs[0].shape().back();
+  if (step.op.as<Attention>()) {
+    const Shape& values = step.inputs[2].shape();
+    return 2 * results / values.back() * values.end()[-2] * (step.inputs[0].shape().back() + values.back());
+  }
   if (const Pool* pool = step.op.as<Pool>()) return results * pool->window.taps();
   return std::max(results, step.inputs[0].layout.count());
 }

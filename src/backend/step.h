@@ -35,8 +35,8 @@ struct Operand {
 // - Pointwise: all operands have one shape, of rank at most kMaxLoopRank once simplified(), and any strides. Every
 //   copy, cast and transposition is one of these.
 // - MatMul, Reduce, Softmax, Gather and Resize: any strides. A product with a constant matrix arrives as a Conv.
-// - Any other op: dense.
-// - Concat and View never become steps. Neither does an op with no output elements; inputs may be empty.
+// - Norm and Attention: rows lie as pixels do, at any aligned strides (a mask's at any); q, k, v as a Conv's input.
+// - Any other op: dense. Concat, View and ops with no output elements never become steps; inputs may be empty.
 // - An output overlaps no other operand, and the gaps in its layout belong to other tensors: never write to them,
 //   and never let what they hold reach a result.
 struct Step {

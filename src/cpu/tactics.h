@@ -10,9 +10,11 @@ std::vector<Tactic> pointwise_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> gather_tactics(const Machine& machine, const Step& step);
 
 // These take float32 tensors only, but for the operands of an epilogue.
+std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query);
 std::vector<Tactic> depthwise_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> matmul_tactics(const Machine& machine, const Step& step);
+std::vector<Tactic> norm_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> pool_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> reduce_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> resize_tactics(const Machine& machine, const Step& step);

@@ -7,9 +7,11 @@
 
 #include "cpu/queue.h"
 #include "cpu/tactics.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/norm.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
 #include "ir/ops/reduce.h"
@@ -63,6 +65,8 @@ class CpuTarget final : public Target {
       return depthwise.empty() ? conv_tactics(machine_, step, query) : depthwise;
     }
     if (step.op.as<MatMul>()) return matmul_tactics(machine_, step);
+    if (step.op.as<Attention>()) return attention_tactics(machine_, step);
+    if (step.op.as<Norm>()) return norm_tactics(machine_, step);
     if (step.op.as<Pool>()) return pool_tactics(machine_, step);
     if (step.op.as<Reduce>()) return reduce_tactics(machine_, step);
     if (step.op.as<Resize>()) return resize_tactics(machine_, step);

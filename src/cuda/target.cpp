@@ -25,7 +25,7 @@ class CudaTarget final : public Target {
 
   Precision precision_for(Precision wanted) const override {
     if (wanted == Precision::kFp16 || wanted == Precision::kInt8) return Precision::kFp16;
-    return wanted == Precision::kBf16 && device_.gpu().capability >= 80 ? wanted : Precision::kFp32;
+    return device_.gpu().capability >= 80 ? wanted : Precision::kFp32;
   }
 
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {

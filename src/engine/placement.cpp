@@ -6,10 +6,12 @@
 
 #include "base/math.h"
 #include "engine/storage.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/gather.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/norm.h"
 #include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
@@ -26,6 +28,7 @@ bool is_elementwise(const Op& op) { return op.as<Pointwise>() || op.as<View>() |
 
 Arrangement output_arrangement(const Op& op) {
   if (op.as<Conv>() || op.as<Pool>()) return Arrangement::kPixels;
+  if (op.as<Norm>() || op.as<Attention>()) return Arrangement::kRows;
   const bool strided = is_elementwise(op) || op.as<MatMul>() || op.as<Reduce>() || op.as<Softmax>() ||
                        op.as<Gather>() || op.as<Resize>();
   return strided ? Arrangement::kAny : Arrangement::kDense;
@@ -34,6 +37,7 @@ Arrangement output_arrangement(const Op& op) {
 }  // namespace
 
 Arrangement input_arrangement(const Node& node, size_t index) {
+  if (is_mask(node, index)) return Arrangement::kAny;
   if (!node.op.as<Conv>()) return output_arrangement(node.op);
   if (index == 0) return is_stem(node) ? Arrangement::kAny : Arrangement::kPixels;
   return index < Conv::kOperands ? Arrangement::kDense : Arrangement::kAny;
@@ -119,6 +123,13 @@ void Placement::place_results(const Node& node) {
     places_[value->id] = new_buffer(storage_[value->id], value->shape(), arrangement);
     if (arrangement == Arrangement::kAny && channels_last_[value->id])
       places_[value->id]->layout = Layout::channels_last(value->shape(), value->shape()[1]);
+    // Heads lie side by side, as the product that follows them reads them.
+    if (node.op.as<Attention>() && value->rank() > 2) {
+      Layout& layout = places_[value->id]->layout;
+      const auto head = layout.strides.end() - 3;
+      head[0] = head[1];
+      head[1] *= layout.shape.end()[-3];
+    }
   }
   if (const Concat* concat = node.op.as<Concat>()) {
     const Place whole = *places_[node.output()->id];
@@ -150,10 +161,16 @@ Place Placement::output(size_t index) const {
 }
 
 bool Placement::suits(const Place& place, Arrangement arrangement) const {
-  if (arrangement != Arrangement::kPixels) return arrangement == Arrangement::kAny || place.layout.is_dense();
-  const std::optional<int64_t> pitch = place.layout.pixel_pitch();
+  const Layout& layout = place.layout;
   const auto aligned = [&](int64_t elements) { return elements * size_of(place.dtype) % pixel_alignment_ == 0; };
-  return pitch && aligned(*pitch) && aligned(place.layout.offset);
+  if (arrangement == Arrangement::kRows) {
+    for (int axis = 0; axis + 1 < layout.rank(); ++axis)
+      if (layout.shape[axis] != 1 && !aligned(layout.strides[axis])) return false;
+    return (layout.shape.back() == 1 || layout.strides.back() == 1) && aligned(layout.offset);
+  }
+  if (arrangement != Arrangement::kPixels) return arrangement == Arrangement::kAny || layout.is_dense();
+  const std::optional<int64_t> pitch = layout.pixel_pitch();
+  return pitch && aligned(*pitch) && aligned(layout.offset);
 }
 
 bool Placement::is_working_type(DType dtype) const {
@@ -161,8 +178,11 @@ bool Placement::is_working_type(DType dtype) const {
 }
 
 Layout Placement::own_layout(DType dtype, const Shape& shape, Arrangement arrangement) const {
-  if (arrangement != Arrangement::kPixels) return Layout::dense(shape);
-  return Layout::channels_last(shape, round_up(shape[1], ceil_div(pixel_alignment_, size_of(dtype))));
+  const auto padded = [&](int64_t extent) { return round_up(extent, ceil_div(pixel_alignment_, size_of(dtype))); };
+  if (arrangement == Arrangement::kPixels) return Layout::channels_last(shape, padded(shape[1]));
+  Shape room = shape;
+  if (arrangement == Arrangement::kRows) room.back() = padded(room.back());
+  return {shape, dense_strides(room)};
 }
 
 Place Placement::new_buffer(DType dtype, const Shape& shape, Arrangement arrangement) {

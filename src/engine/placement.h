@@ -15,7 +15,7 @@ struct Place {
 };
 
 // What an op asks of the layout of an operand; see Step.
-enum class Arrangement { kAny, kPixels, kDense };
+enum class Arrangement { kAny, kPixels, kRows, kDense };
 Arrangement input_arrangement(const Node& node, size_t index);
 
 class Placement {

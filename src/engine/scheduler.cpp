@@ -5,6 +5,7 @@
 
 #include "engine/arena.h"
 #include "engine/placement.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
@@ -72,12 +73,8 @@ class Scheduler {
     const bool is_conv = node.op.as<Conv>() != nullptr;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Value* input = node.inputs[i];
-      const Arrangement arrangement = input_arrangement(node, i);
-      const bool narrow = is_conv && arrangement == Arrangement::kPixels && computes_as_float32(input->dtype());
-      Operand operand =
-          node.op.as<Plugin>()
-              ? as_declared(input)
-              : arranged(input, arrangement, narrow ? std::optional(activation_type(precision_)) : std::nullopt);
+      Operand operand = node.op.as<Plugin>() ? as_declared(input)
+                                             : arranged(input, input_arrangement(node, i), required_type(node, i));
       if ((is_conv || node.op.as<MatMul>()) && i >= Conv::kOperands)
         operand.layout = operand.layout.broadcast_to(node.output()->shape());
       step.inputs.push_back(std::move(operand));
@@ -89,6 +86,13 @@ class Scheduler {
       for (Operand& output : step.outputs) normalize_pixels(output.layout);
     }
     add_step(std::move(step));
+  }
+
+  std::optional<DType> required_type(const Node& node, size_t index) const {
+    if (node.op.as<Attention>()) return index == Attention::kMask ? DType::kFloat32 : activation_type(precision_);
+    const bool narrow = node.op.as<Conv>() && input_arrangement(node, index) == Arrangement::kPixels &&
+                        computes_as_float32(node.inputs[index]->dtype());
+    return narrow ? std::optional(activation_type(precision_)) : std::nullopt;
   }
 
   // Gives axes of extent 1 the strides that they would have if they were longer.

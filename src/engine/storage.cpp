@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "backend/step.h"
+#include "ir/ops/attention.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
+#include "ir/ops/norm.h"
 #include "ir/ops/plugin.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/reduce.h"
@@ -12,10 +14,11 @@
 namespace planish {
 namespace {
 
-bool is_matrix_op(const Node& node) { return node.op.as<Conv>() || node.op.as<MatMul>(); }
+bool is_matrix_op(const Node& node) { return node.op.as<Conv>() || node.op.as<MatMul>() || node.op.as<Attention>(); }
 
 bool is_multiplied_by(const Value* value, const Node* user) {
-  return is_matrix_op(*user) && (user->inputs[0] == value || user->inputs[1] == value);
+  return is_matrix_op(*user) && (user->inputs[0] == value || user->inputs[1] == value ||
+                                 (user->op.as<Attention>() && user->inputs[2] == value));
 }
 
 // The squares and sums of a norm that was exported in pieces overflow float16 long before its input does.
@@ -27,24 +30,28 @@ bool is_statistic(const Value* value) {
 
 }  // namespace
 
+bool is_mask(const Node& node, size_t input) { return input == Attention::kMask && node.op.as<Attention>(); }
+
 bool is_stem(const Node& node) {
   const Conv* conv = node.op.as<Conv>();
   return conv && conv->groups == 1 && node.inputs[0]->shape()[1] <= kStemChannels;
 }
 
 std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> nodes, Precision precision) {
-  std::vector<bool> after(graph.value_count());   // A matrix op leads to it.
+  std::vector<bool> after(graph.value_count());   // A matrix op or a Norm, which bounds it, leads to it.
   std::vector<bool> before(graph.value_count());  // It leads to one.
   const auto any = [](const std::vector<Value*>& values, const std::vector<bool>& flags) {
     return std::any_of(values.begin(), values.end(),
                        [&](const Value* x) { return is_float(x->dtype()) && flags[x->id]; });
   };
   for (const Node* node : nodes)
-    for (const Value* output : node->outputs) after[output->id] = is_matrix_op(*node) || any(node->inputs, after);
+    for (const Value* output : node->outputs)
+      after[output->id] = is_matrix_op(*node) || node->op.as<Norm>() || any(node->inputs, after);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     const bool leads_on = any((*node)->outputs, before);
-    for (const Value* input : (*node)->inputs)
-      if (leads_on || is_multiplied_by(input, *node)) before[input->id] = true;
+    const std::vector<Value*>& inputs = (*node)->inputs;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if ((leads_on && !is_mask(**node, i)) || is_multiplied_by(inputs[i], *node)) before[inputs[i]->id] = true;
   }
 
   std::vector<DType> types(graph.value_count());

@@ -10,6 +10,7 @@ namespace planish {
 // float32. The graph's inputs keep their own.
 std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> nodes, Precision precision);
 
-bool is_stem(const Node& node);  // See Step.
+bool is_mask(const Node& node, size_t input);  // Of an Attention. It stays float32, to hold the lowest float.
+bool is_stem(const Node& node);                // See Step.
 
 }  // namespace planish

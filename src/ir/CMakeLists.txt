@@ -1,4 +1,4 @@
 planish_layer(ir planish_base)
 # References fold weights, check tactics and run the tails of detectors.
-set_source_files_properties(layout.cpp ops/conv.cpp ops/matmul.cpp ops/nms.cpp ops/pointwise.cpp
+set_source_files_properties(layout.cpp ops/attention.cpp ops/conv.cpp ops/matmul.cpp ops/nms.cpp ops/pointwise.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)

@@ -14,12 +14,6 @@ namespace {
 constexpr int64_t kSplitChannels = 16;
 constexpr size_t kMostSiblings = 3;
 
-bool is_zeros(const Value* value) {
-  if (!value->constant) return false;
-  const Tensor tensor = value->constant->tensor();
-  return std::all_of(tensor.data(), tensor.data() + tensor.bytes(), [](std::byte b) { return b == std::byte{0}; });
-}
-
 bool can_join_siblings(const Node& node) {
   const Conv* conv = node.op.as<Conv>();
   return conv && conv->groups == 1 && conv->splits.empty() && node.inputs.size() == Conv::kOperands &&

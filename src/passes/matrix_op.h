@@ -1,6 +1,8 @@
 // Conv and MatMul, seen as one: inputs x, weights, bias, and then the operands of an epilogue.
 #pragma once
 
+#include <algorithm>
+
 #include "ir/graph.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
@@ -16,6 +18,12 @@ inline const std::optional<Expr>* epilogue_of(const Value* value) {
   if (const Conv* conv = produced_by<Conv>(value)) return conv->splits.empty() ? &conv->epilogue : nullptr;
   const MatMul* matmul = produced_by<MatMul>(value);
   return matmul ? &matmul->epilogue : nullptr;
+}
+
+inline bool is_zeros(const Value* value) {
+  if (!value->constant) return false;
+  const std::vector<double> elements = value->constant->tensor().doubles();
+  return std::all_of(elements.begin(), elements.end(), [](double x) { return x == 0; });
 }
 
 inline Op with_epilogue(const Op& op, const Expr& epilogue) {

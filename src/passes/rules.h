@@ -24,6 +24,14 @@ void batch_twin_branches(Graph& graph, int64_t& budget);
 // affine.cpp
 Value* fold_affine(Patch& patch, Node& node);
 
+// norms.cpp
+Value* fuse_norm(Patch& patch, Node& node);
+Value* fuse_norm_residual(Patch& patch, Node& node);
+
+// attention.cpp
+Value* fuse_attention(Patch& patch, Node& node);
+void tidy_masks(Graph& graph, int64_t& budget);
+
 // convolutions.cpp
 Value* fold_padding(Patch& patch, Node& node);
 Value* matmul_as_conv(Patch& patch, Node& node);

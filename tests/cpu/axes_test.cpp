@@ -5,6 +5,7 @@
 #include "ir/ops/reduce.h"
 #include "ir/ops/resize.h"
 #include "ir/ops/softmax.h"
+#include "support/rows.h"
 #include "support/tensors.h"
 #include "targets.h"
 
@@ -12,6 +13,14 @@ namespace planish::testing {
 namespace {
 
 const std::vector<std::vector<int>> kOrders = {{0, 1, 2}, {0, 2, 1}, {2, 1, 0}};
+
+TEST(CpuNorm, AnyLength) {
+  for (const Step& step : norm_steps(Precision::kFp32)) expect_right(step);
+}
+
+TEST(CpuAttention, AnyMask) {
+  for (const Step& step : attention_steps(Precision::kFp32)) expect_right(step);
+}
 
 TEST(CpuReduce, AnyAxes) {
   using Kind = Reduce::Kind;

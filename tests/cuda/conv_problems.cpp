@@ -14,6 +14,9 @@ using Terms = std::span<const Term>;
 Expr silu() {
   return expression(1, [](Terms x) { return call(Fn::kSilu, x[0]); });
 }
+Expr gelu() {
+  return expression(1, [](Terms x) { return x[0] * (call(Fn::kErf, x[0] / 1.4142135) + 1) * 0.5; });
+}
 Expr silu_then_add() {
   return expression(2, [](Terms x) { return call(Fn::kSilu, x[0]) + x[1]; });
 }
@@ -67,7 +70,7 @@ std::vector<Step> tensor_core_convolutions() {
   return {
       half({{2, 64, 9, 11}, 64, kThree, 1, silu_then_add()}),
       half({{1, 128, 63, 1}, 255, kOne, 1, {}, {}, kFloat}),
-      half({{1, 200, 5, 13}, 1000, kOne}),
+      half({{1, 200, 5, 13}, 1000, kOne, 1, gelu()}),
       half({{3, 24, 8, 8}, 24, kThree, 1, add_then_relu()}),
       half({{1, 5, 17, 7}, 13, kThree, 1, silu_then_add()}),
       half({{1, 64, 17, 19}, 96, square_window(3, 2, 1), 1, silu(), {32, 16, 48}}),
@@ -100,6 +103,23 @@ std::vector<Step> stems() {
       half({{1, 3, 40, 45}, 32, square_window(11, 4, 2)}),
       raw_stem({{1, 4, 20, 20}, 16, kUneven, 1, {}, {}, kFloat}, Precision::kBf16),
       reading(half({flipped, 48, kThree, 1, silu(), {16, 32}}), kHalf, Layout::dense(flipped).sliced(3, 32, 33, -1)),
+  };
+}
+
+std::vector<Step> tf32_products() {
+  const auto tf32 = [](const ConvCase& problem) { return conv_step(problem, Precision::kTf32); };
+  const Operand matrices = dense(kFloat, {3, 33, 44});
+  return {
+      tf32({{2, 64, 9, 11}, 64, kThree, 1, silu_then_add()}),
+      tf32({{1, 13, 17, 19}, 45, square_window(3, 2, 1), 1, silu(), {32, 13}}),
+      tf32({{1, 7, 9, 9}, 16, kThree}),
+      tf32({{1, 580, 63, 1}, 100, kOne}),
+      tf32({{1, 9, 4, 7, 9}, 24, kCube}),
+      tf32({{1, 32, 11, 9}, 48, kUneven, 4}),
+      raw_stem({{2, 3, 37, 31}, 72, square_window(7, 2, 3), 1, silu()}, Precision::kTf32),
+      raw_stem({{1, 1, 17, 33}, 11, kThree}, Precision::kTf32),
+      make_step(MatMul{}, {matrices, stored(kFloat, matrices.layout.permuted({{0, 2, 1}})), dense(kFloat, {33})},
+                {dense(kFloat, {3, 33, 33})}, Precision::kTf32),
   };
 }
 

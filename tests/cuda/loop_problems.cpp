@@ -4,6 +4,7 @@
 #include "ir/ops/resize.h"
 #include "ir/ops/softmax.h"
 #include "problems.h"
+#include "support/rows.h"
 #include "support/tensors.h"
 
 namespace planish::testing {
@@ -116,6 +117,15 @@ std::vector<Step> reductions() {
       make_step(Softmax{1}, {dense(kFloat, {70, 13})}, {dense(kFloat, {70, 13})}),
       make_step(Softmax{1, true}, {dense(kFloat, {2, 16, 35})}, {pixels(kFloat, {2, 16, 35})}),
   };
+}
+
+std::vector<Step> norms() { return norm_steps(Precision::kFp16); }
+
+std::vector<Step> attentions() {
+  std::vector<Step> steps = attention_steps(Precision::kFp16);
+  for (const Precision precision : {Precision::kFp32, Precision::kTf32, Precision::kBf16})
+    for (const size_t i : {4, 6}) steps.push_back(attention_steps(precision)[i]);
+  return steps;
 }
 
 std::vector<Step> lookups() {

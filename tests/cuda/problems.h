@@ -16,6 +16,9 @@ std::vector<Step> poolings();
 std::vector<Step> pointwise_layouts();
 std::vector<Step> pointwise_functions();
 std::vector<Step> reductions();
+std::vector<Step> norms();
+std::vector<Step> attentions();
+std::vector<Step> tf32_products();
 std::vector<Step> lookups();
 std::vector<Step> selections();
 
@@ -33,6 +36,9 @@ inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_co
                                        {"PointwiseLayouts", pointwise_layouts},
                                        {"PointwiseFunctions", pointwise_functions},
                                        {"Reductions", reductions},
+                                       {"Norms", norms},
+                                       {"Attentions", attentions},
+                                       {"Tf32Products", tf32_products},
                                        {"Lookups", lookups},
                                        {"Selections", selections}};
 

@@ -182,6 +182,37 @@ def classifier(g, x):
     return ops.gemm(g, g.GlobalAveragePool(x) if g.chance(0.7) else g.ReduceMean(x, axes=range(2, x.rank), keepdims=0))
 
 
+def norm(g, x):
+    """LayerNorm or RMSNorm along any axis, in pieces, at times of a sum."""
+    axis = g.axis(x)
+    require(x.shape[axis] and 4 <= x.shape[axis] <= 1000)
+    x = g.Add(x, ops.partner(g, x)) if g.chance(0.4) else x
+    scale, bias = (g.noise([x.shape[axis]] + [1] * (x.rank - axis - 1), 0.3, mean) for mean in (1, 0))
+    if axis == x.rank - 1 and g.chance(0.5):
+        return g.LayerNormalization(x, scale, bias)
+    y = g.Sub(x, g.ReduceMean(x, axes=[axis])) if g.chance(0.7) else x
+    y = g.Mul(g.Div(y, g.Sqrt(g.Add(g.ReduceMean(g.Pow(y, 2.0), axes=[axis]), 0.01))), scale)
+    return g.Add(y, bias) if g.chance(0.7) else y
+
+
+def attention(g, x):
+    """Among the pixels of a map, with or without a mask."""
+    channels_of(x)
+    require(max(value[0, 0].size for value in x.values) <= 200)
+    heads, size = g.between(1, 3), g.choose([4, 7, 8, 16, 24])
+    q, k, v = (g.Reshape(conv(g, x, heads * size, 1, same=True), [0, heads, size, -1]) for _ in range(3))
+    scores = g.Mul(g.MatMul(g.Transpose(q, perm=[0, 1, 3, 2]), k), size**-0.5)
+    if g.chance(0.5):
+        scores = g.Add(scores, g.ReduceMean(k, axes=g.choose([[2], [1, 2]])))
+    weights = g.Softmax(scores)
+    if g.chance(0.5):
+        y = g.MatMul(v, g.Transpose(weights, perm=[0, 1, 3, 2]))
+    else:
+        y = g.Transpose(g.MatMul(weights, g.Transpose(v, perm=[0, 1, 3, 2])), perm=[0, 1, 3, 2])
+    extents = [extent_of(g, x, axis) for axis in range(2, x.rank)]
+    return block(g, g.Reshape(y, shape_of(g, [0, heads * size, *extents])), size=1)
+
+
 # How often each is tried.
 MOTIFS = {
     block: 8,
@@ -198,5 +229,5 @@ MOTIFS = {
     **dict.fromkeys([ops.batch_norm, ops.gather, ops.softmax, ops.reduce, ops.gemm, classifier], 1),
     **dict.fromkeys([bottleneck, c3, elan, spp, pool_down, pyramid, focus, resnet_block, squeeze_excite], 1),
     **dict.fromkeys([inverted_residual, shared_weights, anchor_head, distribution_head, ssd_head], 1),
-    **dict.fromkeys([ops.long_chain, ops.expand, computed_weights], 1),
+    **dict.fromkeys([ops.long_chain, ops.expand, computed_weights, norm, attention], 1),
 }

@@ -112,11 +112,64 @@ void softmax_of_columns(const float* x, int64_t x_pitch, float* y, int64_t y_pit
   }
 }
 
+// The sum of term(column, floats left) over the vectors of a row, in chains that hide the latency of an addition.
+template <class Term>
+HWY_INLINE float sum_over(int64_t length, const Term& term) {
+  Vec sums[] = {splat(0), splat(0), splat(0), splat(0)};
+  int64_t c = 0;
+  for (; c + 4 * kLanes <= length; c += 4 * kLanes) {
+    PLANISH_UNROLL for (int i = 0; i < 4; ++i) sums[i] = sums[i] + term(c + i * kLanes, kLanes);
+  }
+  for (; c < length; c += kLanes) sums[0] = sums[0] + term(c, length - c);
+  return fold_lanes<Kind::kSum>((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+void norm(const NormRow& row) {
+  const NormRow r = row;  // A copy cannot alias the stores.
+  const auto length = static_cast<float>(r.length);
+  const auto input = [&](int64_t c, int64_t left) HWY_ATTR {
+    return r.residual != nullptr ? load(r.x + c, left) + load(r.residual + c, left) : load(r.x + c, left);
+  };
+  const Vec mean = splat(r.centred ? sum_over(r.length, input) / length : 0);
+  const float squares = sum_over(r.length, [&](int64_t c, int64_t left) HWY_ATTR {
+    const Vec x = input(c, left) - mean;
+    return left >= kLanes ? x * x : hn::IfThenElseZero(hn::FirstN(kFloats, left), x * x);
+  });
+  const Vec factor = splat(1 / std::sqrt(squares / length + r.epsilon));
+  for (int64_t c = 0, left = r.length; left > 0; c += kLanes, left -= kLanes)
+    store(hn::MulAdd((input(c, left) - mean) * factor, load(r.scale + c, left), load(r.bias + c, left)), r.y + c, left);
+}
+
+void attention_weights(float* row, const float* mask, int64_t length, float scale, bool zeroes_nan) {
+  Vec largest = splat(-INFINITY);
+  for (int64_t c = 0, left = length; left > 0; c += kLanes, left -= kLanes) {
+    Vec score = hn::MulAdd(load(row + c), splat(scale), mask != nullptr ? load(mask + c, left) : splat(0));
+    if (left < kLanes) score = hn::IfThenElse(hn::FirstN(kFloats, left), score, splat(-INFINITY));
+    largest = larger(score, largest);
+    store(score, row + c);
+  }
+  largest = hn::MaxOfLanes(kFloats, largest);
+  const float total = sum_over(length, [&](int64_t c, int64_t /*left*/) HWY_ATTR {
+    const Vec power = exp2_plus(larger(splat(-88), load(row + c) - largest), kLog2E, 0);
+    store(power, row + c);
+    return power;
+  });
+  const bool zero = zeroes_nan && std::isnan(total);
+  const Vec factor = splat(1 / total);
+  for (int64_t c = 0; c < length; c += kLanes) store(zero ? splat(0) : load(row + c) * factor, row + c);
+}
+
 template <Kind kKind>
 constexpr Folds kFolds = {fold_each_row<kKind>, fold_each_column<kKind>};
 
-constexpr FoldKernels kKernels = {kFolds<Kind::kSum>,     kFolds<Kind::kProduct>, kFolds<Kind::kMaximum>,
-                                  kFolds<Kind::kMinimum>, softmax_of_rows,        softmax_of_columns};
+constexpr FoldKernels kKernels = {kFolds<Kind::kSum>,
+                                  kFolds<Kind::kProduct>,
+                                  kFolds<Kind::kMaximum>,
+                                  kFolds<Kind::kMinimum>,
+                                  softmax_of_rows,
+                                  softmax_of_columns,
+                                  norm,
+                                  attention_weights};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

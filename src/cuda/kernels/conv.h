@@ -53,8 +53,8 @@ constexpr int channel_of_column(int column, int width) {
 // ---- Matrix products ----
 
 constexpr int kProductThreads = 256;
-constexpr int kMmaDepth = 64;       // Of a tile on tensor cores.
-constexpr int kProductDepth = 16;   // Of one on plain cores.
+constexpr int kMmaRowBytes = 128;   // The depth of a tile on tensor cores.
+constexpr int kProductDepth = 16;   // That of one on plain cores, in elements.
 constexpr int kProductPadding = 4;  // Of a tile's rows in shared memory.
 
 // A batch of products of [rows, depth] by [depth, columns].
@@ -101,6 +101,7 @@ struct WindowParams {
 
 struct StemTiling {
   int channels, taps_x, taps_y, stride_x, stride_y;
+  int run;      // Pixels in 16 bytes: 2, or 1 for tf32.
   int width;    // Adjacent filters of a thread, 4 or 8. A pass computes four times as many.
   int passes;   // Of a CTA.
   int columns;  // Of a CTA's outputs: a multiple of 16.
@@ -109,12 +110,12 @@ struct StemTiling {
   int ctas_per_sm;
 
   static constexpr int kSegments = 2;  // Runs of 16 outputs that a warp computes together.
-  // Taps are loaded in pairs along x, from an even pixel. With an odd stride, odd pixels read a second copy of the
-  // patch, which lies one pixel to the left.
-  constexpr int even_taps_x() const { return align_up(taps_x, 2); }
-  constexpr int copies() const { return 1 + stride_x % 2; }
-  constexpr int steps() const { return divide_up(even_taps_x() * taps_y, 4); }
-  constexpr int patch_w() const { return align_up((columns - 1) * stride_x + even_taps_x(), 2); }
+  // 16-bit taps are loaded in pairs along x, from an even pixel. With an odd stride, odd pixels read a second copy of
+  // the patch, which lies one pixel to the left.
+  constexpr int padded_taps_x() const { return align_up(taps_x, run); }
+  constexpr int copies() const { return 1 + stride_x % run; }
+  constexpr int steps() const { return divide_up(padded_taps_x() * taps_y, 2 * run); }
+  constexpr int patch_w() const { return align_up((columns - 1) * stride_x + padded_taps_x(), 2); }
   constexpr int patch_h() const { return (rows - 1) * stride_y + taps_y; }
   // A thread loads `pieces` pixels of a row, lanes() apart, in each of rounds() rows of the patch.
   constexpr int lanes(int pieces) const { return divide_up(patch_w(), pieces); }
@@ -129,7 +130,7 @@ struct StemTiling {
   // Shared memory: the weights, then the patch.
   constexpr int weight_bytes() const { return passes * steps() * width * 128; }
   // The copies start in opposite banks.
-  constexpr int copy_bytes() const { return align_up(patch_w() * patch_h() * 8, 128) + 64; }
+  constexpr int copy_bytes() const { return align_up(patch_w() * patch_h() * 16 / run, 128) + 64; }
   constexpr int shared_bytes() const { return weight_bytes() + copies() * copy_bytes(); }
 };
 

@@ -1,4 +1,4 @@
-// Channels-last implicit-GEMM convolution of 16-bit floats, for sm_90a.
+// Channels-last implicit-GEMM convolution of 16-bit floats or tf32, for sm_90a.
 //
 // A CTA owns tile_n output channels and one pixel tile or, if persistent, a series of them. One
 // warp loads input and one loads weights, each through its own mbarrier ring. Consumer warpgroups

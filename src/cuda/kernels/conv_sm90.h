@@ -19,12 +19,13 @@ struct Sm90Tiling {
   // The layer.
   int chunks;  // Of tile_k input channels, for each CTA. TMA fills those past the last channel with zeros.
   int taps_x, taps_y, stride_x, stride_y, dilation_x, dilation_y;
+  int element_bytes;  // Of the input and the weights.
   int operand_bytes;  // That the epilogue prefetches for each result.
 
   // The tactic.
   InputMode mode;
   int tile_n;  // Output channels per CTA.
-  int tile_k;  // Input channels per step: 16, 32 or 64 (32, 64 or 128-byte swizzle).
+  int tile_k;  // Input channels per step: 32, 64 or 128 bytes, which is also the swizzle.
   int blocks;  // Blocks per warpgroup.
   int groups;  // Warpgroups that share one tile (a "team").
   int teams;   // Teams take tiles in turn, so one's epilogue overlaps the next one's MMAs.
@@ -41,7 +42,7 @@ struct Sm90Tiling {
   constexpr int steps() const { return chunks * taps(); }
   constexpr int loads_per_tile() const { return halo() ? chunks : steps(); }
   constexpr int tile_blocks() const { return blocks * groups; }
-  constexpr int row_bytes() const { return tile_k * 2; }
+  constexpr int row_bytes() const { return tile_k * element_bytes; }
 
   // wgmma needs 8 adjacent rows, so a strided halo is split into one plane per column phase.
   constexpr int planes() const { return min_of(stride_x, (taps_x - 1) * dilation_x + 1); }

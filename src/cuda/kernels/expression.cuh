@@ -122,6 +122,7 @@ struct Math {
 // For an expression that is smooth and whose result is rounded to 16 bits.
 struct NarrowMath : Math {
   using Math::div;
+  using Math::erf;
   using Math::mul;
   using Math::silu;
   using Math::tanh;
@@ -140,6 +141,11 @@ struct NarrowMath : Math {
   PLANISH_DEVICE static float silu(float x) {
     const float half = 0.5F * x;
     return fmaf(half, tanh(half), half);
+  }
+  // A minimax fit, within 4e-5 but for tanh's own error. The polynomial would turn back a little beyond 4.
+  PLANISH_DEVICE static float erf(float x) {
+    const float square = fminf(x * x, 16);
+    return tanh(x * fmaf(square, fmaf(square, -0.00178647F, 0.10408119F), 1.12814338F));
   }
 #endif
 };

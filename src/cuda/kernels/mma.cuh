@@ -1,6 +1,6 @@
-// Convolutions and matrix products of 16-bit floats on mma.sync: Turing and later, any groups, up to three axes.
+// Convolutions and matrix products of 16-bit floats or tf32 on mma.sync: any groups, up to three axes.
 //
-// Slices of both factors, 64 deep, pass through a ring in shared memory as rows of 128 bytes, whose eight vectors are
+// Slices of both factors pass through a ring in shared memory as rows of 128 bytes, whose eight vectors are
 // permuted by the row's number so that neither the copies nor ldmatrix meet bank conflicts.
 #pragma once
 
@@ -9,7 +9,13 @@
 
 namespace planish::cuda {
 
-// Each tap's channels are padded to a multiple of 8, and the weights packed as [filter][tap][channel].
+// The first `count` elements of the vector at an address.
+template <class T>
+PLANISH_DEVICE Span span_of(u64 address, int count) {
+  return {address, min(int(16 / sizeof(T)), count) * int(sizeof(T) / 2)};
+}
+
+// Each tap's channels are padded to whole vectors, and the weights packed as [filter][tap][channel].
 template <class Config>
 struct ConvSpans : ConvProblem<Config> {
   using Base = ConvProblem<Config>;
@@ -20,13 +26,13 @@ struct ConvSpans : ConvProblem<Config> {
 
   PLANISH_DEVICE Span left(const typename Base::Row& row, const typename Base::Depth& depth, u32 k) const {
     const bool valid = this->inside(row, depth) & (k < p_.extents.depth);
-    return {p_.input.address + 2 * (row.offset + depth.offset),
-            valid ? min(8, p_.geometry.channels - depth.channel) : 0};
+    return span_of<Input>(p_.input.address + sizeof(Input) * (row.offset + depth.offset),
+                          valid ? p_.geometry.channels - depth.channel : 0);
   }
 
   PLANISH_DEVICE Span right(u32 k, u32 column) const {
     const ProductExtents& e = p_.extents;
-    return {p_.weights.address + 2 * (u64(group_ * e.columns + column) * e.depth + k),
+    return {p_.weights.address + sizeof(Input) * (u64(group_ * e.columns + column) * e.depth + k),
             k < e.depth && column < e.columns ? 8 : 0};
   }
 
@@ -53,7 +59,7 @@ struct MatMulSpans : MatMulProblem<Config> {
   static constexpr bool kTransposed = Config::kTransposed;
 
   PLANISH_DEVICE Span span(int operand, u32 row, u32 column, int count) const {
-    return {__cvta_generic_to_global(&this->template at<Input>(operand, row, column)), max(0, min(8, count))};
+    return span_of<Input>(__cvta_generic_to_global(&this->template at<Input>(operand, row, column)), max(0, count));
   }
 
   PLANISH_DEVICE Span left(u32 m, u32, u32 k) const { return span(1, m, k, p_.extents.depth - k); }
@@ -75,8 +81,10 @@ class MmaProduct {
   using Problem = If<Config::kConv, ConvSpans<Config>, MatMulSpans<Config>>;
   static constexpr int kTileM = Config::kTileM, kTileN = Config::kTileN, kStages = Config::kStages;
   static constexpr int kWarpM = kTileM / Config::kWarpsM, kWarpN = kTileN / Config::kWarpsN, kWidth = Problem::kWidth;
-  static constexpr int kRowBytes = 2 * kMmaDepth, kStageBytes = (kTileM + kTileN) * kRowBytes;
-  static_assert(!Problem::kTransposed || kTileN == kMmaDepth, "a slice has the same shape either way");
+  using Input = typename Problem::Input;
+  static constexpr int kRun = 16 / sizeof(Input), kDepth = 8 * kRun;  // Elements of a vector, and of a slice.
+  static constexpr int kRowBytes = kMmaRowBytes, kStageBytes = (kTileM + kTileN) * kRowBytes;
+  static_assert(!Problem::kTransposed || kTileN == kDepth, "a slice has the same shape either way");
   using Sums = float[kWarpM / 16][kWarpN / 2];
 
  public:
@@ -99,18 +107,18 @@ class MmaProduct {
     for (int i = 0; i < kLeftCopies; ++i) rows[i] = problem.row(min(first_row + row_of(i), extents.rows - 1));
     Copy copies[kCopies];
     const auto start = [&](u32 slice) {
-      const u32 k = slice * kMmaDepth;
-      const auto depth = problem.depth(k + 8 * vector);
+      const u32 k = slice * kDepth;
+      const auto depth = problem.depth(k + kRun * vector);
 #pragma unroll
       for (int i = 0; i < kLeftCopies; ++i)
-        copies[i].start(address_of(slice, row_of(i), vector), problem.left(rows[i], depth, k + 8 * vector));
+        copies[i].start(address_of(slice, row_of(i), vector), problem.left(rows[i], depth, k + kRun * vector));
 #pragma unroll
       for (int i = kLeftCopies; i < kCopies; ++i) {
         const u32 row = row_of(i - kLeftCopies);
         copies[i].start(address_of(slice, row_of(i), vector),
                         Problem::kTransposed
                             ? problem.right(k + row, first_column + 8 * vector)
-                            : problem.right(k + 8 * vector, first_column + channel_of_column(row, kWidth)));
+                            : problem.right(k + kRun * vector, first_column + channel_of_column(row, kWidth)));
       }
     };
     const auto finish = [&](u32 slice) {
@@ -118,7 +126,7 @@ class MmaProduct {
       for (int i = 0; i < kCopies; ++i) copies[i].finish(address_of(slice, row_of(i), vector));
     };
 
-    const u32 slices = divide_up(extents.depth, kMmaDepth);
+    const u32 slices = divide_up(extents.depth, kDepth);
     begin_turn(turn);
 #pragma unroll 1
     for (u32 slice = 0; slice < kStages - 1; ++slice) {
@@ -161,21 +169,23 @@ class MmaProduct {
   PLANISH_DEVICE static void multiply(Sums& sums, u32 slice, u32 top, u32 left) {
     const u32 lane = threadIdx.x % 32;
 #pragma unroll
-    for (int k = 0; k < kMmaDepth; k += 16) {
+    for (int k = 0; k < kRowBytes / 2; k += 16) {  // In 16-bit units.
       uint4 a[kWarpM / 16];
 #pragma unroll
       for (int m = 0; m < kWarpM / 16; ++m)
-        a[m] = load_matrices<false>(address_of(slice, top + lane % 16, k / 8 + lane / 16) + 16 * m * kRowBytes);
+        a[m] = as_factors<Input>(
+            load_matrices<false>(address_of(slice, top + lane % 16, k / 8 + lane / 16) + 16 * m * kRowBytes));
 #pragma unroll
       for (int n = 0; n < kWarpN; n += 16) {
-        const uint4 b = load_matrices<Problem::kTransposed>(
+        uint4 b = load_matrices<Problem::kTransposed>(
             Problem::kTransposed
                 ? address_of(slice, kTileM + lane % 16, (left + n) / 8 + lane / 16) + k * kRowBytes
                 : address_of(slice, kTileM + left + lane / 16 * 8 + lane % 8, k / 8 + lane / 8 % 2) + n * kRowBytes);
+        if (!Config::kConv) b = as_factors<Input>(b);  // Weights are packed rounded.
 #pragma unroll
         for (int m = 0; m < kWarpM / 16; ++m) {
-          warp_mma<typename Problem::Input>(sums[m] + n / 2, a[m], b.x, b.y);
-          warp_mma<typename Problem::Input>(sums[m] + n / 2 + 4, a[m], b.z, b.w);
+          warp_mma<Input>(sums[m] + n / 2, a[m], b.x, b.y);
+          warp_mma<Input>(sums[m] + n / 2 + 4, a[m], b.z, b.w);
         }
       }
     }

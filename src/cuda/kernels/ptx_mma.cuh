@@ -5,20 +5,32 @@
 
 namespace planish::cuda {
 
-// d[16 x 8] += a[16 x 16] * b[16 x 8], each as ldmatrix loads it.
+// Tensor cores would cut floats down to tf32, which biases every sum. This rounds them.
+template <class T>
+PLANISH_DEVICE uint4 as_factors(uint4 words) {
+  const auto rounded = [](u32 word) {
+    if constexpr (kSame<T, float>) asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+    return word;
+  };
+  return {rounded(words.x), rounded(words.y), rounded(words.z), rounded(words.w)};
+}
+
+// d[16 x 8] += a[16 x k] * b[k x 8], each as ldmatrix loads it, where k elements are 32 bytes.
 template <class T>
 PLANISH_DEVICE void warp_mma(float* d, uint4 a, u32 b0, u32 b1) {
-#define PLANISH_WARP_MMA(type)                               \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "  \
-      "{%0, %1, %2, %3};"                                    \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
+#define PLANISH_WARP_MMA(k, type)                                \
+  asm("mma.sync.aligned.m16n8k" #k ".row.col.f32." type "." type \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "      \
+      "{%0, %1, %2, %3};"                                        \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])           \
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
 #if PLANISH_ARCH >= 800
   if constexpr (kSame<T, Half>) {
-    PLANISH_WARP_MMA("f16");
+    PLANISH_WARP_MMA(16, "f16");
+  } else if constexpr (kSame<T, BFloat16>) {
+    PLANISH_WARP_MMA(16, "bf16");
   } else {
-    PLANISH_WARP_MMA("bf16");
+    PLANISH_WARP_MMA(8, "tf32");
   }
 #else
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"

@@ -137,17 +137,18 @@ PLANISH_DEVICE void pin_registers(float (&d)[kCount]) {
 #define PLANISH_D32(i) PLANISH_D16(i), PLANISH_D16(i + 16)
 #define PLANISH_D64(i) PLANISH_D32(i), PLANISH_D32(i + 32)
 
-#define PLANISH_MMA(n, type, d_list, ab_list, flag, ...)                                                   \
-  asm volatile("{.reg .pred p; setp.ne.u32 p, " flag ", 0;\n"                                              \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" d_list "}, " ab_list   \
-               ", p, 1, 1, 0, 0;}" : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(accumulate)))
+#define PLANISH_MMA(n, k, type, transposes, d_list, ab_list, flag, ...)                                       \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, " flag ", 0;\n"                                                 \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k" #k ".f32." type "." type " {" d_list "}, " ab_list  \
+               ", p, 1, 1" transposes ";}" : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(accumulate)))
 
-// d[64 x n] = a[64 x 16] * b[n x 16]^T (+ d), with operands of type T in shared memory.
-#define PLANISH_DEFINE_MMA(n, ...)                                            \
-  template <class T>                                                          \
-  PLANISH_DEVICE void mma(float (&d)[n / 2], u64 a, u64 b, bool accumulate) { \
-    if constexpr (kSame<T, Half>) PLANISH_MMA(n, "f16", __VA_ARGS__);         \
-    else PLANISH_MMA(n, "bf16", __VA_ARGS__);                                 \
+// d[64 x n] = a[64 x k] * b[n x k]^T (+ d), with operands of type T in shared memory; k elements are 32 bytes.
+#define PLANISH_DEFINE_MMA(n, ...)                                                            \
+  template <class T>                                                                          \
+  PLANISH_DEVICE void mma(float (&d)[n / 2], u64 a, u64 b, bool accumulate) {                 \
+    if constexpr (kSame<T, Half>) PLANISH_MMA(n, 16, "f16", ", 0, 0", __VA_ARGS__);           \
+    else if constexpr (kSame<T, BFloat16>) PLANISH_MMA(n, 16, "bf16", ", 0, 0", __VA_ARGS__); \
+    else PLANISH_MMA(n, 8, "tf32", "", __VA_ARGS__);                                          \
   }
 PLANISH_DEFINE_MMA(16, "%0,%1,%2,%3,%4,%5,%6,%7", "%8,%9", "%10", PLANISH_D4(0), PLANISH_D4(4))
 PLANISH_DEFINE_MMA(32, PLANISH_TEN() "%10,%11,%12,%13,%14,%15", "%16,%17", "%18", PLANISH_D16(0))

@@ -1,7 +1,7 @@
 // A network's first convolution, straight from an image of at most four channels in any layout, on mma.sync.
 //
 // A CTA stages the patch that a tile of outputs reads in shared memory, as pixels of four 16-bit channels. One step of
-// depth 16 is then four taps, and each 16-byte row that ldmatrix loads is two of them.
+// depth 16 is then four taps, and each 16-byte row that ldmatrix loads is two of them. For tf32, halve both.
 // Meanwhile the patch of its next tile is on the way to its registers.
 #pragma once
 
@@ -16,10 +16,11 @@ class Stem {
   static constexpr int kWidth = kTiling.width, kSteps = kTiling.steps(), kSegments = StemTiling::kSegments;
   static constexpr int kPatchW = kTiling.patch_w(), kPieces = kTiling.best_pieces(), kRounds = kTiling.rounds(kPieces);
   static constexpr int kLanes = kTiling.lanes(kPieces), kRowsPerRound = kTiling.rows_per_round(kPieces);
-  static constexpr int kShiftedCopy = kTiling.copy_bytes() / 8 - 1;
+  static constexpr int kRun = kTiling.run, kShiftedCopy = kTiling.copy_bytes() / 8 - 1;
   static constexpr int kWeightVectors = kTiling.weight_bytes() / 16;
   using Input = typename Config::Input;
-  using Narrow = typename Config::Narrow;
+  using Factor = typename Config::Factor;
+  using Staged = If<kNarrow<Factor>, uint2, uint4>;  // A pixel.
   using End = Epilogue<Config>;
 
   using Pixels = Input[kRounds][kPieces][4];
@@ -71,7 +72,7 @@ class Stem {
         : x(p.tile_columns.peel(tile) * kTiling.columns), y(p.tile_rows.peel(tile) * kTiling.rows), n(tile) {}
   };
 
-  PLANISH_DEVICE static uint2* patch() { return shared_memory<uint2>() + 2 * kWeightVectors; }
+  PLANISH_DEVICE static Staged* patch() { return shared_memory<Staged>() + kRun * kWeightVectors; }
 
   // Calls body(round, piece, x, y, whether that lies in the patch) for this thread's pixels.
   template <class Body>
@@ -105,7 +106,14 @@ class Stem {
   PLANISH_DEVICE static void stage(const Pixels& pixels) {
     for_each_pixel([&](int round, int piece, int x, int y, bool used) {
       const Input* c = pixels[round][piece];
-      const uint2 pixel = {pack_pair<Narrow>(widen(c[0]), widen(c[1])), pack_pair<Narrow>(widen(c[2]), widen(c[3]))};
+      const float wide[] = {widen(c[0]), widen(c[1]), widen(c[2]), widen(c[3])};
+      const auto [w] = Vector<Factor, 4>::of(wide);
+      Staged pixel;
+      if constexpr (kNarrow<Factor>) {
+        pixel = {w[0], w[1]};
+      } else {
+        pixel = as_factors<Factor>({w[0], w[1], w[2], w[3]});
+      }
       if (used) patch()[y * kPatchW + x] = pixel;
       if (used && kTiling.copies() > 1) patch()[kShiftedCopy + y * kPatchW + x] = pixel;
     });
@@ -113,7 +121,7 @@ class Stem {
 
   // Taps past the last have no weight, and read the first again.
   static constexpr int tap_offset(int tap) {
-    constexpr int kRow = kTiling.even_taps_x();
+    constexpr int kRow = kTiling.padded_taps_x();
     return tap < kRow * kTiling.taps_y ? tap / kRow * kPatchW + tap % kRow : 0;
   }
 
@@ -129,17 +137,18 @@ class Stem {
     const uint4* weights = shared_memory<uint4>() + pass * kSteps * kWidth * 8 + lane;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      const int taps = tap_offset(4 * step) + int(lane / 16) * (tap_offset(4 * step + 2) - tap_offset(4 * step));
+      const int tap = 2 * kRun * step;
+      const int taps = tap_offset(tap) + int(lane / 16) * (tap_offset(tap + kRun) - tap_offset(tap));
 #pragma unroll
       for (int segment = 0; segment < kSegments; ++segment) {
         const int x = (x_of(segment) + lane % 16) * kTiling.stride_x;
-        const int pixel = y_of(segment) * kTiling.stride_y * kPatchW + x + (x & 1) * kShiftedCopy;
-        const uint4 a = load_matrices<false>(u32(__cvta_generic_to_shared(patch())) + 8 * (pixel + taps));
+        const int pixel = y_of(segment) * kTiling.stride_y * kPatchW + x + (x & (kRun - 1)) * kShiftedCopy;
+        const uint4 a = load_matrices<false>(u32(__cvta_generic_to_shared(patch())) + 16 / kRun * (pixel + taps));
 #pragma unroll
         for (int pair = 0; pair < kWidth / 4; ++pair) {
           const uint4 b = weights[(step * kWidth / 4 + pair) * 32];
-          warp_mma<Narrow>(sums[segment] + 8 * pair, a, b.x, b.y);
-          warp_mma<Narrow>(sums[segment] + 8 * pair + 4, a, b.z, b.w);
+          warp_mma<Factor>(sums[segment] + 8 * pair, a, b.x, b.y);
+          warp_mma<Factor>(sums[segment] + 8 * pair + 4, a, b.z, b.w);
         }
       }
     }

@@ -18,43 +18,48 @@ Memory pack_swizzled(const Step& step, WeightStore& store, const Sm90Layer& laye
       for (int channel = 0; channel < layer.geometry.channels; ++channel) {
         const int64_t first_step =
             int64_t{filter / t.tile_n} * t.splits * t.steps() + int64_t{channel / t.tile_k} * t.taps();
-        const int64_t within = swizzle(column * t.row_bytes() + channel % t.tile_k * 2, t.row_bytes()) / 2;
+        const int64_t within =
+            swizzle(column * t.row_bytes() + channel % t.tile_k * t.element_bytes, t.row_bytes()) / t.element_bytes;
         for (int tap = 0; tap < t.taps(); ++tap)
           packer.put((first_step + tap) * step_elements + within, source, channel, tap);
       }
     }
   };
-  return pack_weights(step, store, fmt::format("sm90 n{} k{} v{} {}", t.tile_n, t.tile_k, width, t.chunks * t.splits),
-                      step.inputs[0].dtype, step_elements * t.steps() * t.splits * layer.filter_tiles(t), pack);
+  return pack_factors(step, store, fmt::format("sm90 n{} k{} v{} {}", t.tile_n, t.tile_k, width, t.chunks * t.splits),
+                      step_elements * t.steps() * t.splits * layer.filter_tiles(t), pack);
 }
 
 // The input as TMA sees it, innermost first: {c, x, y, n}, or {c, pixel} for a matrix.
 void encode_input_map(TensorMap& map, const std::byte* address, const Geometry& g, uint64_t pitch,
                       const Sm90Tiling& t) {
   constexpr int kUint16 = 1;  // Zero bits fill either kind of float.
+  constexpr int kTf32 = 11;   // TMA rounds floats to it, where the tensor cores would cut them.
+  const int type = t.element_bytes == 2 ? kUint16 : kTf32;
+  const uint64_t pixel = pitch * t.element_bytes;
+  const int64_t used = int64_t{g.channels} * t.element_bytes;
   const bool matrix = t.mode == InputMode::kMatrix;
   const auto size = [](int64_t value) { return static_cast<uint64_t>(value); };
   const auto count = [](int value) { return static_cast<unsigned>(value); };
   const uint64_t sizes[] = {size(g.channels), size(matrix ? g.pixels() : g.x.in), size(g.y.in), size(g.batch)};
-  const uint64_t strides[] = {2 * pitch, 2 * pitch * g.x.in, 2 * pitch * g.x.in * g.y.in};
+  const uint64_t strides[] = {pixel, pixel * g.x.in, pixel * g.x.in * g.y.in};
   // Both count 32, 64 or 128 bytes, and 64, 128 or 256, from 1. Promoting past a slice would fetch its neighbour.
-  const int swizzling = t.tile_k == 64 ? 3 : t.tile_k / 16;
-  const int promotion = g.channels >= 128 || g.channels == pitch ? 3 : g.channels >= 64 ? 2 : 1;
+  const int swizzling = t.row_bytes() == 128 ? 3 : t.row_bytes() / 32;
+  const int promotion = used >= 256 || used == pixel ? 3 : used >= 128 ? 2 : 1;
   const unsigned pixels = t.tile_blocks() * kBlockPixels;
   if (t.mode == InputMode::kIm2col) {
     // The corners bound the positions of the first tap, relative to the image's corners.
     const int lower[] = {-g.x.pad, -g.y.pad};
     const int upper[] = {upper_corner(g.x), upper_corner(g.y)};
     const unsigned steps[] = {1, count(t.stride_x), count(t.stride_y), 1};
-    driver().encode_im2col_map(&map, kUint16, 4, address, sizes, strides, lower, upper, t.tile_k, pixels, steps, 0,
+    driver().encode_im2col_map(&map, type, 4, address, sizes, strides, lower, upper, t.tile_k, pixels, steps, 0,
                                swizzling, promotion, 0);
   } else {
     // A strided box counts the pixels that it spans, not those that it loads.
     const unsigned box[] = {count(t.tile_k), matrix ? pixels : (t.plane_w() - 1) * t.stride_x + 1, count(t.plane_h()),
                             1};
     const unsigned steps[] = {1, count(t.stride_x), 1, 1};
-    driver().encode_tiled_map(&map, kUint16, matrix ? 2 : 4, address, sizes, strides, box, steps, 0, swizzling,
-                              promotion, 0);
+    driver().encode_tiled_map(&map, type, matrix ? 2 : 4, address, sizes, strides, box, steps, 0, swizzling, promotion,
+                              0);
   }
 }
 
@@ -64,13 +69,14 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
   source.constant(
       "kTiling",
       fmt::format("Sm90Tiling{{.chunks = {}, .taps_x = {}, .taps_y = {}, .stride_x = {}, .stride_y = {}, "
-                  ".dilation_x = {}, .dilation_y = {}, .operand_bytes = {}, .mode = InputMode::{}, .tile_n = {}, "
+                  ".dilation_x = {}, .dilation_y = {}, .element_bytes = {}, .operand_bytes = {}, .mode = "
+                  "InputMode::{}, .tile_n = {}, "
                   ".tile_k = {}, .blocks = {}, .groups = {}, .teams = {}, .splits = {},  .input_stages = {}, "
                   ".weight_stages = {}, "
                   ".ctas_per_sm = {}, .persistent = {}}}",
-                  t.chunks, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.dilation_x, t.dilation_y, t.operand_bytes,
-                  kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups, t.teams, t.splits,
-                  t.input_stages, t.weight_stages, t.ctas_per_sm, t.persistent));
+                  t.chunks, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.dilation_x, t.dilation_y, t.element_bytes,
+                  t.operand_bytes, kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups, t.teams,
+                  t.splits, t.input_stages, t.weight_stages, t.ctas_per_sm, t.persistent));
   epilogue.describe(source.cluster(t.splits).type("Input", step.inputs[0].dtype), width, t.tile_n);
   return source;
 }
@@ -117,13 +123,13 @@ void add_conv_sm90(const Request& request, Candidates& found) {
   const Step& step = request.step;
   const std::optional<Geometry> geometry = geometry_of(step);
   if (!request.gpu.has_wgmma() || !geometry || !has_packable_weights(step) || step.op.as<Conv>()->groups != 1 ||
-      size_of(step.inputs[0].dtype) != 2 || geometry->channels <= kStemChannels)
+      !has_tensor_cores(request, step.inputs[0].dtype) || geometry->channels <= kStemChannels)
     return;
   constexpr int64_t kDeepest = 1 << 20;  // A tiling counts its bytes in an int.
   const EpilogueForm epilogue(request);
   if (!epilogue.allows(epilogue.natural_width()) || int64_t{geometry->channels} * geometry->taps() > kDeepest) return;
-  const Sm90Layer layer{*geometry, static_cast<int>(step.inputs[1].shape()[0]), epilogue.prefetched_bytes(),
-                        request.gpu.sms};
+  const Sm90Layer layer{*geometry, static_cast<int>(step.inputs[1].shape()[0]),
+                        static_cast<int>(size_of(step.inputs[0].dtype)), epilogue.prefetched_bytes(), request.gpu.sms};
   std::vector<Sm90Tiling> tilings = promising_tilings(layer);
   const std::optional<Sm90Tiling> wanted = tiling_named(request.query.wanted, layer);
   if (wanted && std::count(tilings.begin(), tilings.end(), *wanted) == 0) tilings.push_back(*wanted);

@@ -1,6 +1,8 @@
 #include "cuda/tactics/convolution.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "ir/ops/pool.h"
 
@@ -77,6 +79,17 @@ Memory pack_weights(const Step& step, WeightStore& store, std::string_view packi
     WeightPacker packer(weights, elements, count);
     pack(packer);
     return packer.packed().cast(dtype);
+  });
+}
+
+Memory pack_factors(const Step& step, WeightStore& store, std::string_view packing, int64_t count,
+                    const std::function<void(WeightPacker&)>& pack) {
+  const DType dtype = activation_type(step.precision);
+  return pack_weights(step, store, packing, dtype, count, [&](WeightPacker& packer) {
+    pack(packer);
+    if (dtype != DType::kFloat32) return;
+    for (float& weight : packer.packed().as<float>())
+      if (std::isfinite(weight)) weight = std::bit_cast<float>((std::bit_cast<uint32_t>(weight) + 0x1000) & ~0x1fffU);
   });
 }
 

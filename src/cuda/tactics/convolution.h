@@ -36,6 +36,9 @@ class WeightPacker {
 // The weights of a Conv as `count` elements of `dtype`, zero where `pack` puts none. `packing` names the arrangement.
 Memory pack_weights(const Step& step, WeightStore& store, std::string_view packing, DType dtype, int64_t count,
                     const std::function<void(WeightPacker&)>& pack);
+// The same for tensor cores: of the precision's type, and rounded to tf32 if that is float32.
+Memory pack_factors(const Step& step, WeightStore& store, std::string_view packing, int64_t count,
+                    const std::function<void(WeightPacker&)>& pack);
 // In float32, with zeros up to a multiple of any tile.
 Memory pack_bias(const Step& step, WeightStore& store);
 

@@ -8,6 +8,12 @@ namespace planish::cuda {
 
 static_assert(kLoopAxes == kMaxLoopRank && kLoopOperands >= kMaxExprInputs + 2);
 
+bool has_tensor_cores(const Request& request, DType dtype) {
+  if (dtype == DType::kFloat16) return request.gpu.capability >= 75;
+  const bool as_tf32 = dtype == DType::kFloat32 && request.step.precision == Precision::kTf32;
+  return (as_tf32 || dtype == DType::kBFloat16) && request.gpu.capability >= 80;
+}
+
 DType sum_type(DType dtype) {
   if (is_float(dtype)) return computes_as_float32(dtype) ? DType::kFloat32 : dtype;
   return is_signed_integer(dtype) ? DType::kInt64 : DType::kUint64;

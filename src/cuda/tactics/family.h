@@ -31,6 +31,8 @@ void add_pool(const Request& request, Candidates& found);
 void add_pointwise(const Request& request, Candidates& found);
 void add_reduce(const Request& request, Candidates& found);
 void add_softmax(const Request& request, Candidates& found);
+void add_norm(const Request& request, Candidates& found);
+void add_attention(const Request& request, Candidates& found);
 void add_gather(const Request& request, Candidates& found);
 void add_resize(const Request& request, Candidates& found);
 void add_selection(const Request& request, Candidates& found);
@@ -83,6 +85,8 @@ inline LaunchShape covering(int64_t items, int64_t per_cta, int threads, int64_t
           static_cast<unsigned>(shared_bytes)};
 }
 
+// Whether the step may multiply factors stored in this type on tensor cores: float32 ones as tf32.
+bool has_tensor_cores(const Request& request, DType dtype);
 // Kernels compute these as float, double, or an integer of 64 bits.
 DType sum_type(DType dtype);
 // Whether an expression may be approximated to 16 bits: every output is that narrow, and nothing in it is a step.

@@ -11,16 +11,12 @@ struct Tiling {
   int warps_m, warps_n;
   int stages;
 
-  int shared_bytes() const { return stages * (tile.rows + tile.columns) * kMmaDepth * 2; }
+  int shared_bytes() const { return stages * (tile.rows + tile.columns) * kMmaRowBytes; }
   std::string name() const { return fmt::format("{}x{}_w{}", tile.rows, tile.columns, warps_m * warps_n); }
 };
 
 constexpr Tiling kTilings[] = {{{128, 128}, 2, 4, 3}, {{128, 64}, 2, 2, 2}, {{128, 64}, 4, 2, 4}, {{64, 64}, 2, 2, 3},
                                {{32, 64}, 2, 2, 5},   {{128, 32}, 4, 1, 2}, {{64, 32}, 4, 1, 4},  {{32, 32}, 2, 1, 6}};
-
-bool has_tensor_cores(const Gpu& gpu, DType dtype) {
-  return (dtype == DType::kFloat16 && gpu.capability >= 75) || (dtype == DType::kBFloat16 && gpu.capability >= 80);
-}
 
 using Make = std::function<Candidate(const Tiling&, Source, LaunchShape)>;
 
@@ -71,15 +67,19 @@ Memory pack_by_filter(const Step& step, WeightStore& store, const Product& produ
           packer.put(filter * product.depth + tap * (product.depth / taps) + first + channel, filter, channel, tap);
     }
   };
-  return pack_weights(step, store, fmt::format("filter-major {} {}", product.batch, merged), step.inputs[0].dtype,
-                      filters * product.depth, pack);
+  return pack_factors(step, store, fmt::format("filter-major {} {}", product.batch, merged), filters * product.depth,
+                      pack);
 }
 
-// Whether the runs of 8 elements along an axis are aligned vectors.
-bool runs_along(const Layout& layout, int axis) {
-  bool aligned = layout.strides[axis] == 1 && layout.offset % 8 == 0;
+int64_t vector_elements(const Operand& operand) { return 16 / size_of(operand.dtype); }
+
+// Whether the runs of 16 bytes along an axis are aligned vectors.
+bool runs_along(const Operand& operand, int axis) {
+  const Layout& layout = operand.layout;
+  const int64_t run = vector_elements(operand);
+  bool aligned = layout.strides[axis] == 1 && layout.offset % run == 0;
   for (int other = 0; other < layout.rank(); ++other)
-    aligned = aligned && (other == axis || layout.shape[other] == 1 || layout.strides[other] % 8 == 0);
+    aligned = aligned && (other == axis || layout.shape[other] == 1 || layout.strides[other] % run == 0);
   return aligned;
 }
 
@@ -88,8 +88,8 @@ bool runs_along(const Layout& layout, int axis) {
 void add_conv_mma(const Request& request, Candidates& found) {
   const Step& step = request.step;
   const std::optional<Geometry> geometry = geometry_of(step);
-  if (!geometry || !has_packable_weights(step) || !has_tensor_cores(request.gpu, step.inputs[0].dtype) ||
-      !runs_along(step.inputs[0].layout, 1))
+  if (!geometry || !has_packable_weights(step) || !has_tensor_cores(request, step.inputs[0].dtype) ||
+      !runs_along(step.inputs[0], 1))
     return;
   const Shape& filter = step.inputs[1].shape();
   const int64_t groups = step.op.as<Conv>()->groups;
@@ -98,7 +98,8 @@ void add_conv_mma(const Request& request, Candidates& found) {
   const int width = epilogue.natural_width();
   if (merged == 0 || !epilogue.allows(width)) return;
   const Product product{groups / merged, geometry->pixels(), filter[0] / groups * merged,
-                        round_up(filter[1] * merged, 8) * geometry->taps(), DType::kFloat32};
+                        round_up(filter[1] * merged, vector_elements(step.inputs[0])) * geometry->taps(),
+                        DType::kFloat32};
   if (product.depth > kMaxIndex) return;
 
   const auto make = [&](const Tiling& tiling, Source source, LaunchShape shape) {
@@ -125,16 +126,16 @@ void add_matmul_mma(const Request& request, Candidates& found) {
   const Operand& left = step.inputs[0];
   const Operand& right = step.inputs[1];
   const int last = left.layout.rank() - 1;
-  const bool transposed = runs_along(right.layout, last);
-  if (!has_tensor_cores(request.gpu, left.dtype) || right.dtype != left.dtype || !runs_along(left.layout, last) ||
-      !(transposed || runs_along(right.layout, last - 1)))
+  const bool transposed = size_of(right.dtype) == 2 && runs_along(right, last);  // ldmatrix transposes only those.
+  if (!has_tensor_cores(request, left.dtype) || right.dtype != left.dtype || !runs_along(left, last) ||
+      !(transposed || runs_along(right, last - 1)))
     return;
   const auto make = [&](const Tiling& tiling, Source source, LaunchShape shape) {
     source.constant("kConv", false).constant("kTransposed", transposed);
     return matmul_tactic(step, (transposed ? "mma_by_rows_" : "mma_by_columns_") + tiling.name(), source,
                          product->extents(tiling.tile), shape);
   };
-  add_tilings(request, *product, kMmaDepth, make, found);
+  add_tilings(request, *product, kMmaRowBytes / 2, make, found);
 }
 
 }  // namespace planish::cuda

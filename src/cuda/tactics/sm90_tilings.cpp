@@ -38,6 +38,7 @@ Sm90Tiling make_tiling(const Sm90Layer& layer, InputMode mode, int tile_n, int t
           .stride_y = g.y.stride,
           .dilation_x = g.x.dilation,
           .dilation_y = g.y.dilation,
+          .element_bytes = layer.element_bytes,
           .operand_bytes = layer.operand_bytes,
           .mode = mode,
           .tile_n = tile_n,
@@ -109,7 +110,7 @@ double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
   const double loads =
       crowding * t.loads_per_tile() * t.input_stage_bytes() / kBytesPerCycle + (t.resident() ? 0 : weights);
   // A narrow wgmma waits for shared memory rather than for the tensor cores, and the loads write there too.
-  const double products = t.tile_blocks() * t.steps() * (t.tile_k / 16.0);
+  const double products = t.tile_blocks() * t.steps() * (t.row_bytes() / 32.0);
   const double math = std::max(products * t.tile_n / 2, products * (18 + t.tile_n / 4.0) + loads / 4);
   const double exchange = t.splits > 1 ? 600 + 12 * t.tile_n : 0;
   const double epilogue = t.tile_blocks() * (4.0 * t.tile_n / t.splits + 100) + exchange;
@@ -132,7 +133,7 @@ std::optional<Sm90Tiling> complete(const Sm90Layer& layer, Sm90Tiling t, bool on
   const int tiles_per_cta = divide_up(layer.tiles(t), layer.ctas(t));
   const int64_t work = int64_t{layer.tiles(t)} * layer.filter_tiles(t) * t.splits;
   // Splitting needs a depth that repays the exchange, a part of it for everyone, and an SM for each CTA.
-  if (t.splits > 1 && (t.steps() * t.splits * t.tile_k < 512 ||
+  if (t.splits > 1 && (t.steps() * t.splits * t.row_bytes() < 1024 ||
                        (t.splits - 1) * t.chunks * t.tile_k >= layer.geometry.channels || work > layer.sms * 9 / 8))
     return std::nullopt;
   if (one_wave ? work > int64_t{layer.sms} * t.ctas_per_sm : tiles_per_cta < std::max(2, t.teams)) return std::nullopt;
@@ -157,10 +158,11 @@ std::optional<Sm90Tiling> complete(const Sm90Layer& layer, Sm90Tiling t, bool on
 // The widest chunk of channels that is not mostly padding; and for a strided halo, which is large, a narrower one.
 std::vector<int> chunk_widths(const Sm90Layer& layer, InputMode mode) {
   const int channels = layer.geometry.channels;
-  int widest = 64;
-  while (widest > 16 && align_up(channels, widest) * 5 > align_up(channels, 16) * (layer.is_matrix() ? 7 : 6))
+  const int least = 32 / layer.element_bytes;
+  int widest = 4 * least;
+  while (widest > least && align_up(channels, widest) * 5 > align_up(channels, least) * (layer.is_matrix() ? 7 : 6))
     widest /= 2;
-  if (mode == InputMode::kHalo && layer.geometry.x.stride > 1 && widest == 64) return {64, 32};
+  if (mode == InputMode::kHalo && layer.geometry.x.stride > 1 && widest == 4 * least) return {widest, widest / 2};
   return {widest};
 }
 
@@ -212,8 +214,9 @@ std::optional<Sm90Tiling> tiling_named(std::string_view name, const Sm90Layer& l
                   &weight_stages, &crew.ctas_per_sm, &loop) != 11)
     return std::nullopt;
   const auto* mode_name = std::find(std::begin(kModeNames), std::end(kModeNames), mode);
+  const int row_bytes = tile_k * layer.element_bytes;
   if (mode_name == std::end(kModeNames) || std::count(std::begin(kTileWidths), std::end(kTileWidths), tile_n) == 0 ||
-      (tile_k != 16 && tile_k != 32 && tile_k != 64) ||
+      (row_bytes != 32 && row_bytes != 64 && row_bytes != 128) ||
       std::min({crew.blocks, crew.groups, crew.teams, crew.splits, crew.ctas_per_sm}) < 1)
     return std::nullopt;
   Sm90Tiling tiling = make_tiling(layer, static_cast<InputMode>(mode_name - kModeNames), tile_n, tile_k, crew);

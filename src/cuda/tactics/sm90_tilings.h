@@ -13,6 +13,7 @@ namespace planish::cuda {
 struct Sm90Layer {
   Geometry geometry;
   int filters = 0;
+  int element_bytes = 0;
   int operand_bytes = 0;
   int sms = 0;
 

@@ -15,20 +15,21 @@ constexpr int kMostTaps = 128;  // The loop over them is unrolled.
 
 // B fragments as a warp loads them: [pass][step][pair of 8 columns][lane][column of the pair][register][element].
 Memory pack_stem(const Step& step, WeightStore& store, const StemTiling& tiling, int64_t passes) {
-  const int64_t count = passes * tiling.steps() * tiling.width * 64;
+  const int64_t count = passes * tiling.steps() * tiling.width * 32 * tiling.run;
   const auto pack = [&](WeightPacker& packer) {
     for (int i = 0; i < count; ++i) {
       const int pairs = tiling.width / 4;
-      const int lane = i / 8 % 32;
-      const int column = i / 256 % pairs * 16 + i / 4 % 2 * 8 + lane / 4;
-      const int filter = i / 256 / pairs / tiling.steps() * 4 * tiling.width + channel_of_column(column, tiling.width);
-      const int k = i / 256 / pairs % tiling.steps() * 16 + i / 2 % 2 * 8 + lane % 4 * 2 + i % 2;
-      const int x = k / 4 % tiling.even_taps_x();
-      if (x < tiling.taps_x) packer.put(i, filter, k % 4, k / 4 / tiling.even_taps_x() * tiling.taps_x + x);
+      const int word = i / tiling.run;
+      const int lane = word / 4 % 32;
+      const int column = word / 128 % pairs * 16 + word / 2 % 2 * 8 + lane / 4;
+      const int filter =
+          word / 128 / pairs / tiling.steps() * 4 * tiling.width + channel_of_column(column, tiling.width);
+      const int k = (word / 128 / pairs % tiling.steps() * 8 + word % 2 * 4 + lane % 4) * tiling.run + i % tiling.run;
+      const int x = k / 4 % tiling.padded_taps_x();
+      if (x < tiling.taps_x) packer.put(i, filter, k % 4, k / 4 / tiling.padded_taps_x() * tiling.taps_x + x);
     }
   };
-  return pack_weights(step, store, fmt::format("stem {} {}", tiling.width, passes), activation_type(step.precision),
-                      count, pack);
+  return pack_factors(step, store, fmt::format("stem {} {}", tiling.width, passes), count, pack);
 }
 
 int64_t tiles_of(const Geometry& geometry, const StemTiling& tiling) {
@@ -43,13 +44,14 @@ Candidate stem_tactic(const Request& request, const Geometry& geometry, const Ep
       step.inputs[0].layout.strides.back() == 1 && request.query.wanted.find("_strided") == std::string_view::npos;
   const int64_t most_ctas = int64_t{request.gpu.sms} * t.ctas_per_sm;
   Source source("stem.cuh", "Stem");
-  source.constant("kTiling",
-                  fmt::format("StemTiling{{/*channels*/ {}, /*taps*/ {}, {}, /*strides*/ {}, {}, /*width*/ {}, "
-                              "/*passes*/ {}, /*columns*/ {}, /*rows*/ {}, /*warps*/ {}, /*ctas_per_sm*/ {}}}",
-                              t.channels, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.width, t.passes, t.columns,
-                              t.rows, t.warps, t.ctas_per_sm));
+  source.constant(
+      "kTiling",
+      fmt::format("StemTiling{{/*channels*/ {}, /*taps*/ {}, {}, /*strides*/ {}, {}, /*run*/ {}, /*width*/ {}, "
+                  "/*passes*/ {}, /*columns*/ {}, /*rows*/ {}, /*warps*/ {}, /*ctas_per_sm*/ {}}}",
+                  t.channels, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.run, t.width, t.passes, t.columns, t.rows,
+                  t.warps, t.ctas_per_sm));
   source.type("Input", step.inputs[0].dtype)
-      .type("Narrow", activation_type(step.precision))
+      .type("Factor", activation_type(step.precision))
       .constant("kAdjacent", adjacent);
   const int filters_per_cta = 4 * t.width * t.passes;
   epilogue.describe(source, t.width, filters_per_cta);
@@ -86,9 +88,8 @@ bool image_offsets_fit_int(const Layout& layout) {
 void add_stem(const Request& request, Candidates& found) {
   const Step& step = request.step;
   const std::optional<Geometry> geometry = geometry_of(step);
-  const DType narrow = activation_type(step.precision);
-  if (!geometry || !has_packable_weights(step) || step.op.as<Conv>()->groups != 1 || narrow == DType::kFloat32 ||
-      request.gpu.capability < (narrow == DType::kFloat16 ? 75 : 80))
+  const DType factor = activation_type(step.precision);
+  if (!geometry || !has_packable_weights(step) || step.op.as<Conv>()->groups != 1 || !has_tensor_cores(request, factor))
     return;
   const WindowAxis& x = geometry->x;
   const WindowAxis& y = geometry->y;
@@ -104,8 +105,18 @@ void add_stem(const Request& request, Candidates& found) {
   const size_t first = found.size();
   std::vector<double> costs;
   for (const Tile tile : kTiles) {
-    const StemTiling tiling{geometry->channels, x.taps,    y.taps,     x.stride,        y.stride, width, passes,
-                            tile.columns,       tile.rows, tile.warps, tile.ctas_per_sm};
+    const StemTiling tiling{geometry->channels,
+                            x.taps,
+                            y.taps,
+                            x.stride,
+                            y.stride,
+                            static_cast<int>(4 / size_of(factor)),
+                            width,
+                            passes,
+                            tile.columns,
+                            tile.rows,
+                            tile.warps,
+                            tile.ctas_per_sm};
     const int registers = 80 + tiling.channels * tiling.best_pieces() * tiling.rounds(tiling.best_pieces());
     if (tiling.shared_bytes() > request.gpu.shared_bytes ||
         registers > std::min(255, 2048 / (tile.warps * tile.ctas_per_sm)))
