@@ -41,15 +41,23 @@ gpu_driver() {
     echo "${BASH_REMATCH[1]}"
 }
 
-need_nvrtc() {
+# need_nvrtc_of MAJOR: NVIDIA's run-time compiler of that CUDA release, from the system or from its wheel.
+need_nvrtc_of() {
   [[ -z ${PLANISH_NVRTC-} ]] || return 0
-  local driver wheel='nvidia-cuda-nvrtc==13.0.*' suitable='libnvrtc\.so\.1[23]'
-  # What NVRTC 13 compiles needs a driver of CUDA 13.
-  if driver=$(gpu_driver) && ((driver < 580)); then
-    wheel=nvidia-cuda-nvrtc-cu12 suitable='libnvrtc\.so\.12'
-  fi
-  [[ ! $(/sbin/ldconfig -p; find "$build/nvrtc" -name 'libnvrtc.so.*' 2>/dev/null) =~ $suitable ]] || return 0
+  [[ ! $(/sbin/ldconfig -p; find "$build/nvrtc" -name 'libnvrtc.so.*' 2>/dev/null) =~ libnvrtc\.so\.$1 ]] || return 0
+  local wheel=nvidia-cuda-nvrtc-cu$1
+  (($1 < 13)) || wheel='nvidia-cuda-nvrtc==13.0.*'
   need_venv "$root/.venv"
   say "Installing NVIDIA's run-time compiler, $wheel, in $build/nvrtc"
-  "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade --target "$build/nvrtc" "$wheel"
+  "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade --target "$build/nvrtc/$1" "$wheel"
+}
+
+# The newest that suits the driver and the first GPU. CUDA 12 dropped Kepler, and CUDA 13 everything before Turing.
+need_nvrtc() {
+  local driver capability=90
+  driver=$(gpu_driver) || driver=580
+  if [[ $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) =~ ^([0-9]+)\.([0-9]) ]]; then
+    capability=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
+  fi
+  need_nvrtc_of $((driver < 525 || capability < 50 ? 11 : driver < 580 || capability < 75 ? 12 : 13))
 }

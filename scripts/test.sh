@@ -44,6 +44,7 @@ dev_test() {
         [[ ${2-} =~ ^([0-9]+:)?[0-9]+$ ]] || bad_usage "--seeds is a count, or FIRST:END"
         pytest+=("$1=$2") && shift
         ;;
+      --architectures) export PLANISH_ALL_ARCHITECTURES=1 ;;
       --exports) exports=$build/exports ;;
       --) pytest+=("${@:2}") && break ;;
       -*) bad_usage "test has no option $1" ;;
@@ -60,6 +61,8 @@ dev_test() {
     compile ON
     need_venv "$root/.venv" test
     need_nvrtc
+    [[ $(uname -m) != x86_64 ]] || need_nvrtc_of 11
+    [[ -z ${PLANISH_ALL_ARCHITECTURES-} ]] || need_nvrtc_of 12
     python=$root/.venv/bin/python
   fi
   if [[ -n $exports ]]; then

@@ -16,8 +16,7 @@ void Compiler::start_worker() {
   } catch (const Error&) {
     return;
   }
-  worker_->send({std::to_string(gpu_.capability), std::to_string(gpu_.driver_version),
-                 std::to_string(gpu_.real_capability), nvrtc_.path()});
+  worker_->send({nvrtc_.path(), std::to_string(gpu_.real_driver_version), std::to_string(gpu_.real_capability)});
   worker_->send(compiler_options(gpu_));
   Message files;
   for (const KernelFile& file : kernel_files()) files.insert(files.end(), {file.name, file.text});
@@ -36,9 +35,8 @@ std::string Compiler::compile(const std::string& source) {
 
 void serve_compilations() {
   const Message gpu = receive_from_parent();
-  setenv("PLANISH_NVRTC", gpu.at(3).c_str(), 1);
-  const Nvrtc nvrtc(
-      {.capability = std::stoi(gpu[0]), .driver_version = std::stoi(gpu[1]), .real_capability = std::stoi(gpu[2])});
+  setenv("PLANISH_NVRTC", gpu.at(0).c_str(), 1);
+  const Nvrtc nvrtc({.driver_version = std::stoi(gpu.at(1)), .real_capability = std::stoi(gpu.at(2))});
   const Message options = receive_from_parent();
   const Message texts = receive_from_parent();
   std::vector<KernelFile> files;

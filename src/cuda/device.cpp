@@ -1,29 +1,13 @@
 #include "cuda/device.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backend/step.h"
 #include "base/error.h"
 #include "base/math.h"
+#include "cuda/stand_in.h"
 
 namespace planish::cuda {
-namespace {
-
-// So that one GPU can run, check and time the kernels of older ones, within their limits.
-void stand_in_for(std::string_view kind, Gpu& gpu) {
-  constexpr std::pair<int, int> kSharedKib[] = {{70, 96}, {75, 64}, {80, 163}, {86, 99}};
-  for (const auto& [capability, kib] : kSharedKib) {
-    if (kind != "sm_" + std::to_string(capability) || capability > gpu.capability) continue;
-    gpu.capability = capability;
-    gpu.shared_bytes = std::min(gpu.shared_bytes, kib * 1024);
-    return;
-  }
-  fail("PLANISH_CUDA_AS is \"{}\": it must be sm_70, sm_75, sm_80 or sm_86, and no newer than this GPU ({})", kind,
-       gpu.architecture());
-}
-
-}  // namespace
 
 // Deleters use it too, so it never throws: if it fails, so does the call that it was made for.
 ContextScope::ContextScope(ContextHandle context) {
@@ -63,7 +47,7 @@ Device::Device(int ordinal) {
           .driver_version = api.version,
           .sms = attribute(DeviceAttribute::kMultiprocessors),
           .shared_bytes = attribute(DeviceAttribute::kSharedBytesPerCta)};
-  if (const char* kind = std::getenv("PLANISH_CUDA_AS"); kind && *kind) stand_in_for(kind, gpu_);
+  apply_stand_in(gpu_);
 }
 
 Memory Device::allocate(int64_t bytes) const {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "cuda/stand_in.h"
 
 namespace planish::cuda {
 namespace {
@@ -41,7 +42,7 @@ void* Driver::open() {
 }
 
 void* Driver::find(const char* name, int since) {
-  if (!library_ || version < since) return nullptr;
+  if (!library_ || version < since || newest_driver_allowed() < since) return nullptr;
   void* address = dlsym(library_, name);
   if (!address) problem = fmt::format("the NVIDIA driver lacks {}: reinstall it", name);
   return address;

@@ -10,14 +10,16 @@ struct Gpu {
   int driver_version = 0;  // 12030 for CUDA 12.3.
   int sms = 0;
   int shared_bytes = 0;              // The most for one CTA.
-  int real_capability = capability;  // Higher if this GPU stands in for an older kind.
+  int real_capability = capability;  // These two differ if this GPU stands in for another.
+  int real_driver_version = driver_version;
 
   bool has_wgmma() const { return capability == 90 && driver_version >= 12000; }
   // Graphs learnt programmatic edges in CUDA 12.3.
   bool has_dependent_launch() const { return capability >= 90 && driver_version >= 12030; }
   std::string architecture() const { return "sm_" + std::to_string(real_capability) + (has_wgmma() ? "a" : ""); }
   std::string kind() const {
-    return architecture() + (capability == real_capability ? "" : "-as-sm_" + std::to_string(capability));
+    return architecture() + (capability == real_capability ? "" : "-as-sm_" + std::to_string(capability)) +
+           (driver_version == real_driver_version ? "" : "-cuda-" + std::to_string(driver_version));
   }
 };
 

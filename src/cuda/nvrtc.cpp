@@ -24,20 +24,20 @@ std::vector<std::string> places_to_look() {
   if (const char* home = std::getenv("CUDA_HOME"); home && *home) folders.push_back(fs::path(home) / "lib64");
   folders.emplace_back("/usr/local/cuda/lib64");
   std::error_code ignored;
-  const fs::path wheels = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../nvrtc/nvidia";
-  for (const fs::directory_entry& wheel : fs::directory_iterator(wheels, ignored))
-    folders.push_back(wheel.path() / "lib");
+  const fs::path wheels = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../nvrtc";
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(wheels, ignored))
+    if (entry.path().filename() == "lib") folders.push_back(entry.path());
 
   std::vector<std::string> paths;
-  for (const fs::path& folder : folders)
-    for (const char* name : kLibraryNames) paths.push_back(folder / name);
+  for (const char* name : kLibraryNames)
+    for (const fs::path& folder : folders) paths.push_back(folder / name);
   return paths;
 }
 
 // CUDA 12 dropped Kepler, and CUDA 13 everything before Turing.
 std::string_view package_for(const Gpu& gpu) {
-  if (gpu.driver_version < 12000 || gpu.capability < 50) return "nvidia-cuda-nvrtc-cu11";
-  return gpu.driver_version < 13000 || gpu.capability < 75 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
+  if (gpu.real_driver_version < 12000 || gpu.real_capability < 50) return "nvidia-cuda-nvrtc-cu11";
+  return gpu.real_driver_version < 13000 || gpu.real_capability < 75 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
 }
 
 }  // namespace
@@ -83,9 +83,9 @@ std::string Nvrtc::open(const std::string& path, const Gpu& gpu) {
   path_ = path;
   version_ = 1000 * major + 10 * minor;
   // A driver runs the binaries of any compiler of its own major version, or of an older one.
-  if (major > gpu.driver_version / 1000)
+  if (major > gpu.real_driver_version / 1000)
     return fmt::format("{} is version {}.{}, too new for a CUDA {} driver", path, major, minor,
-                       gpu.driver_version / 1000);
+                       gpu.real_driver_version / 1000);
   std::vector<int> capabilities(count);
   call("nvrtcGetSupportedArchs", capabilities.data());
   if (std::count(capabilities.begin(), capabilities.end(), gpu.real_capability) == 0 || (gpu.has_wgmma() && major < 12))

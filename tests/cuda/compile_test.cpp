@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "cuda/compiler.h"
 #include "cuda/queue.h"
+#include "cuda/stand_in.h"
 #include "cuda/tactics.h"
 #include "problems.h"
 #include "support/steps.h"
@@ -30,6 +31,9 @@ void expect_clean_compilation(const cuda::Gpu& gpu, const std::vector<std::strin
     try {
       const cuda::Nvrtc::Output output = compiler->compile(sources[i], compiler_options(gpu));
       problems[i] = output.cubin.empty() ? "no binary" : output.log;
+      // All that NVRTC 12.9 says of a good kernel for Volta.
+      if (problems[i].starts_with("nvrtc: warning: Architectures prior to"))
+        problems[i].erase(0, problems[i].find('\n') + 1);
     } catch (const Error& error) {
       problems[i] = error.what();
     }
@@ -40,11 +44,11 @@ void expect_clean_compilation(const cuda::Gpu& gpu, const std::vector<std::strin
 class CudaFamily : public ::testing::TestWithParam<Family> {};
 
 // One tactic of each step, taking each place in the list in turn.
-std::vector<std::string> sample(const std::vector<Step>& steps, const cuda::Gpu& gpu, size_t stride) {
+std::vector<std::string> sample(const std::vector<Step>& steps, const cuda::Gpu& gpu, size_t stride, size_t first = 0) {
   std::vector<std::string> sources;
-  for (size_t i = 0; i < steps.size(); i += stride) {
+  for (size_t i = first; i < steps.size(); i += stride) {
     const std::vector<Candidate> found = candidates(steps[i], {}, gpu);
-    sources.push_back(found.at(i % found.size()).source);
+    sources.push_back(found.at(i % std::max<size_t>(found.size(), 1)).source);
   }
   return sources;
 }
@@ -70,6 +74,51 @@ TEST_P(CudaFamily, OffersEachTacticOnceAndAgainByName) {
 
 INSTANTIATE_TEST_SUITE_P(, CudaFamily, ::testing::ValuesIn(kFamilies),
                          [](const auto& info) { return info.param.name; });
+
+// Each with the CUDA version of a driver that people run it on, which decides the NVRTC.
+constexpr cuda::Gpu kOtherGpus[] = {
+    {37, 11040, 13, 48 << 10},   {70, 12090, 80, 96 << 10},    {72, 11040, 8, 96 << 10},
+    {75, 11080, 40, 64 << 10},   {80, 13000, 108, 163 << 10},  {86, 11080, 82, 99 << 10},
+    {87, 12060, 16, 163 << 10},  {89, 13000, 58, 99 << 10},    {90, 11080, 132, 227 << 10},
+    {90, 12090, 132, 227 << 10}, {100, 13000, 148, 227 << 10}, {120, 13000, 170, 99 << 10}};
+
+class CudaArchitecture : public ::testing::TestWithParam<size_t> {};
+
+// The sample has a kernel of every family for the oldest GPU, and shares the families out among the others.
+TEST_P(CudaArchitecture, CompilesForIt) {
+  const size_t number = GetParam();
+  const bool all = std::getenv("PLANISH_ALL_ARCHITECTURES") != nullptr;
+  std::vector<std::string> sources;
+  if (all || number == 0) sources = {cuda::fill_random_source(), cuda::compare_source()};
+  for (size_t i = 0; i < std::size(kFamilies); ++i) {
+    if (!all && number != 0 && number != 1 + i % (std::size(kOtherGpus) - 1)) continue;
+    const std::vector<Step> steps = kFamilies[i].steps();
+    for (std::string& source :
+         sample(steps, kOtherGpus[number], all ? 1 : steps.size(), all ? 0 : number % steps.size()))
+      sources.push_back(std::move(source));
+  }
+  expect_clean_compilation(kOtherGpus[number], sources);
+}
+
+INSTANTIATE_TEST_SUITE_P(, CudaArchitecture, ::testing::Range<size_t>(0, std::size(kOtherGpus)), [](const auto& info) {
+  return fmt::format("{}_cuda{}", kOtherGpus[info.param].architecture(), kOtherGpus[info.param].driver_version / 1000);
+});
+
+TEST(CudaStandIn, TakesTheLimitsOfAKindAndOfADriver) {
+  const std::string before = std::getenv("PLANISH_CUDA_AS") ? std::getenv("PLANISH_CUDA_AS") : "";
+  const auto as = [](const char* request, cuda::Gpu gpu = kH100) {
+    setenv("PLANISH_CUDA_AS", request, 1);
+    cuda::apply_stand_in(gpu);
+    return gpu;
+  };
+  EXPECT_EQ(as("sm_75").shared_bytes, kT4.shared_bytes);
+  EXPECT_EQ(as("sm_120").kind(), "sm_90-as-sm_120");
+  EXPECT_TRUE(as("sm_90,12.0").has_wgmma() && !as("sm_90,12.0").has_dependent_launch());
+  EXPECT_EQ(as("sm_37,11.4").kind(), "sm_90-as-sm_37-cuda-11040");
+  EXPECT_EQ(cuda::newest_driver_allowed(), 11040);
+  for (const char* bad : {"75", "sm_76", "sm_75,", "sm_75,10.2", "sm_80"}) EXPECT_THROW(as(bad, kT4), Error) << bad;
+  setenv("PLANISH_CUDA_AS", before.c_str(), 1);
+}
 
 TEST(CudaKernels, CheckingKernelsCompile) {
   expect_clean_compilation(kT4, {cuda::fill_random_source(), cuda::compare_source()});
