@@ -29,7 +29,7 @@ class Matcher {
       return {.kind = Activation::Kind::kSilu};
     }
     if (const std::optional<float> slope = peel_leaky()) return {.kind = Activation::Kind::kLeaky, .slope = *slope};
-    if (const std::optional<Activation> swish = peel_hard_swish()) return *swish;
+    if (const std::optional<Activation> gated = peel_gated()) return *gated;
     return peel_clamp();
   }
 
@@ -62,8 +62,24 @@ class Matcher {
     return static_cast<float>(1 / divisor.real);
   }
 
-  // Exporters write x * clamp(x / 6 + 0.5, 0, 1), or x * clamp(x + 3, 0, 6) with a division by 6 inside or outside.
-  std::optional<Activation> peel_hard_swish() {
+  // clamp(x * slope + shift), or erf(x * slope) + 1.
+  std::optional<Activation> peel_gate() {
+    Activation gate = peel_clamp();
+    gate.shift = peel_constant(Fn::kAdd).value_or(0);
+    if (gate.kind == Activation::Kind::kClamp) {
+      gate.kind = Activation::Kind::kHardSwish;
+    } else if (gate.shift == 1 && code_[at_].fn == Fn::kErf) {
+      gate.kind = Activation::Kind::kGelu;
+      at_ = code_[at_].operands[0];
+    } else {
+      return std::nullopt;
+    }
+    gate.slope = peel_scale();
+    return gate;
+  }
+
+  // x * gate(x). Exporters put the constant factor of hard swish or GELU on either operand, or on the product.
+  std::optional<Activation> peel_gated() {
     Matcher product = *this;
     const float outer = product.peel_scale();
     if (code_[product.at_].fn != Fn::kMul) return std::nullopt;
@@ -71,12 +87,14 @@ class Matcher {
       Matcher gate = *this;
       gate.at_ = code_[product.at_].operands[side];
       const float inner = gate.peel_scale();
-      const Activation clamp = gate.peel_clamp();
-      const float shift = gate.peel_constant(Fn::kAdd).value_or(0);
-      const float slope = gate.peel_scale();
-      if (clamp.kind != Activation::Kind::kClamp || gate.at_ != code_[product.at_].operands[1 - side]) continue;
+      std::optional<Activation> found = gate.peel_gate();
+      Matcher x = *this;
+      x.at_ = code_[product.at_].operands[1 - side];
+      const float own = x.at_ == gate.at_ ? 1 : x.peel_scale();
+      if (!found || x.at_ != gate.at_) continue;
       at_ = gate.at_;
-      return Activation{Activation::Kind::kHardSwish, clamp.low, clamp.high, slope, shift, outer * inner};
+      found->scale = outer * inner * own;
+      return found;
     }
     return std::nullopt;
   }

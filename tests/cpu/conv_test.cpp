@@ -44,7 +44,9 @@ std::vector<Expr> common_epilogues() {
           expression(3, [](Terms x) { return leaky(x[0] + x[1]) + x[2]; }),
           expression(1, [](Terms x) { return x[0] * minimum(maximum(x[0] * 0.6 + 0.5, 0), 1); }),
           expression(1, [](Terms x) { return x[0] * minimum(maximum(x[0] + 1, 0), 2) / 6; }),
-          expression(2, [](Terms x) { return minimum(maximum(x[0] + 1, 0), 2) / 6 * x[0] + x[1]; })};
+          expression(2, [](Terms x) { return minimum(maximum(x[0] + 1, 0), 2) / 6 * x[0] + x[1]; }),
+          expression(1, [](Terms x) { return x[0] * (call(Fn::kErf, x[0] / 1.414) + 1) * 0.5; }),
+          expression(1, [](Terms x) { return x[0] * 0.5 * (1 + call(Fn::kErf, x[0] * 0.707)); })};
 }
 
 Expr gated() {

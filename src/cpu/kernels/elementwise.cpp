@@ -92,6 +92,7 @@ HWY_INLINE void activate_vectors(const Activation& activation, float* data, cons
       const Vec gate = hn::MulAdd(y, splat(activation.slope), splat(activation.shift));
       y = y * clamped(gate, activation.low, activation.high) * splat(activation.scale);
     }
+    if constexpr (kKind == Kind::kGelu) y = y * splat(activation.scale) * (erf(y * splat(activation.slope)) + splat(1));
     if constexpr (kKind == Kind::kSilu) y = load(data + column, count) / y;
     store(residual != nullptr ? y + load(residual + column, count) : y, data + column, count);
   }
@@ -119,6 +120,7 @@ void activate(const Activation& activation, float* data, int64_t pitch, const fl
   if (activation.kind == Kind::kLeaky) kernel = activate_rows<Kind::kLeaky>;
   if (activation.kind == Kind::kSilu) kernel = activate_rows<Kind::kSilu>;
   if (activation.kind == Kind::kHardSwish) kernel = activate_rows<Kind::kHardSwish>;
+  if (activation.kind == Kind::kGelu) kernel = activate_rows<Kind::kGelu>;
   kernel(activation, data, pitch, residual, residual_pitch, rows, columns);
 }
 

@@ -30,6 +30,7 @@ struct Activation {
     kLeaky,  // x < 0 ? x * slope : x
     kSilu,
     kHardSwish,  // x * clamp(x * slope + shift, low, high) * scale
+    kGelu,       // x * (erf(x * slope) + 1) * scale
   };
   Kind kind = Kind::kNone;
   float low = 0;

@@ -9,6 +9,43 @@
 
 namespace planish::cuda {
 
+// Copies tile after tile of a matrix to shared memory, with zeros past its rows and columns. A thread takes the same
+// vector of a few rows, so nearly all its arithmetic is done before the kernel's turn begins.
+template <class Config, int kRows, int kColumns>
+class TileReader {
+  static constexpr int kBytes = sizeof(typename Config::Input), kPitch = Config::kTiling.pitch(kColumns);
+  static constexpr int kVectors = kColumns * kBytes / 16;
+  static constexpr int kRound = min_of(kRows, Config::kTiling.threads() / kVectors);  // Rows at a time.
+
+  const int row_ = threadIdx.x / kVectors, vector_ = threadIdx.x % kVectors;
+  const i64 stride_;
+  const int halves_;
+  u64 address_;
+  int rows_left_;
+
+ public:
+  PLANISH_DEVICE TileReader(u64 address, i64 stride, int rows, int columns)
+      : stride_(stride * kBytes),
+        halves_(min(8, max(0, columns * kBytes / 2 - 8 * vector_))),
+        address_(address + row_ * stride_ + 16 * vector_),
+        rows_left_(rows - row_) {}
+
+  PLANISH_DEVICE void copy_next(u32 offset) {
+    const u32 to = __cvta_generic_to_shared(shared_memory<char>()) + offset + row_ * kPitch + 16 * vector_;
+    constexpr bool kEven = kRound * kVectors == Config::kTiling.threads() && kRows % kRound == 0;
+    u64 from = address_;
+#pragma unroll
+    for (int first = 0; first < kRows; first += kRound, from += kRound * stride_) {
+      if (!kEven && row_ >= min_of(kRound, kRows - first)) break;
+      Copy copy;
+      copy.start(to + first * kPitch, {from, first < rows_left_ ? halves_ : 0});
+      copy.finish(to + first * kPitch);
+    }
+    address_ += kRows * stride_;
+    rows_left_ -= kRows;
+  }
+};
+
 template <class Config>
 class Attention {
   using Input = typename Config::Input;
@@ -28,8 +65,7 @@ class Attention {
     u32 matrix = blockIdx.x;
     const int first_query = p.query_tiles.peel(matrix) * kQueries;
     Attention attention(p, matrix, first_query);
-    begin_turn(turn);
-    attention.accumulate();
+    attention.accumulate(turn);
     attention.share_sums();
     attention.store();
   }
@@ -52,44 +88,38 @@ class Attention {
     return address_at<T>(p_.loop.operands[operand], matrix_.of[operand] + row * p_.row_strides[operand]);
   }
 
-  // Rows [first, first + kRows) to shared memory, with zeros past the operand's rows and columns.
-  template <int kRows, int kColumns>
-  PLANISH_DEVICE void copy(u32 offset, int operand, int first, int rows, int columns) const {
-    constexpr int kVectors = kColumns * sizeof(Input) / 16, kCopies = divide_up(kRows * kVectors, kThreads);
-    const u32 base = __cvta_generic_to_shared(shared_memory<char>()) + offset;
-#pragma unroll(kCopies <= 8 ? kCopies : 4)
-    for (int i = 0; i < kCopies; ++i) {
-      const u32 index = threadIdx.x + i * kThreads;
-      if (kRows * kVectors % kThreads != 0 && index >= kRows * kVectors) break;
-      const int row = index / kVectors, vector = index % kVectors;
-      const int halves = min(8, max(0, columns * int(sizeof(Input) / 2) - 8 * vector));
-      const u32 to = base + row * kTiling.pitch(kColumns) + 16 * vector;
-      Copy one;
-      one.start(to, {address_of<Input>(operand, first + row) + 16 * vector, first + row < rows ? halves : 0});
-      one.finish(to);
-    }
-  }
-
   PLANISH_DEVICE static u32 keys_offset(int tile) {
     return tile % 2 ? kTiling.stage_offset(1) : kTiling.stage_offset(0);
   }
   PLANISH_DEVICE static u32 values_offset(int tile) { return keys_offset(tile) + kKeys * kKeyPitch; }
 
-  PLANISH_DEVICE void accumulate() {
+  template <int kRows, int kColumns>
+  PLANISH_DEVICE TileReader<Config, kRows, kColumns> reader(int operand, int first, int rows, int columns) const {
+    return {address_of<Input>(operand, first), p_.row_strides[operand], rows - first, columns};
+  }
+
+  PLANISH_DEVICE void accumulate(Turn turn) {
     const int tiles = divide_up(p_.keys, kKeys);
     const int own_key = key_warp_ * kTiling.warp_keys;
-    copy<kQueries, kTiling.depth>(0, kQuery, first_query_, p_.queries, p_.depth);
+    auto queries = reader<kQueries, kTiling.depth>(kQuery, first_query_, p_.queries, p_.depth);
+    auto keys = reader<kKeys, kTiling.depth>(kKey, 0, p_.keys, p_.depth);
+    auto values = reader<kKeys, kTiling.width>(kValue, 0, p_.keys, p_.width);
+    begin_turn(turn);
+    queries.copy_next(0);
     Products products(top_ * kKeyPitch);
 #pragma unroll 1
     for (int tile = -1; tile < tiles; ++tile) {
       if (const int next = tile + 1; next < tiles) {
-        copy<kKeys, kTiling.depth>(keys_offset(next), kKey, next * kKeys, p_.keys, p_.depth);
-        copy<kKeys, kTiling.width>(values_offset(next), kValue, next * kKeys, p_.keys, p_.width);
+        keys.copy_next(keys_offset(next));
+        values.copy_next(values_offset(next));
       }
       Copy::commit();
       if (tile < 0) continue;
-      float mask[kScores];
-      load_mask(mask, tile * kKeys + own_key);
+      // A tiling for latency loads the mask while it waits for the keys. The others need those registers for more
+      // warps.
+      constexpr bool kMaskFirst = kTiling.key_warps > 1;
+      float mask[kScores] = {};
+      if (kMaskFirst) add_mask(mask, tile * kKeys + own_key);
       Copy::wait<1>();
       __syncthreads();
       if (tile == 0) products.load_queries();
@@ -97,6 +127,7 @@ class Attention {
       products.score(scores, keys_offset(tile) + own_key * kKeyPitch);
 #pragma unroll
       for (int i = 0; i < kScores; ++i) scores[i] = fmaf(scores[i], p_.scale, mask[i]);
+      if (!kMaskFirst) add_mask(scores, tile * kKeys + own_key);
       exponentiate(scores);
       products.weigh(sums_, scores, values_offset(tile) + own_key * kValuePitch);
       __syncthreads();  // The stage is free.
@@ -104,12 +135,10 @@ class Attention {
   }
 
   // It also masks the keys past the last.
-  PLANISH_DEVICE void load_mask(float (&mask)[kScores], int first_key) const {
+  PLANISH_DEVICE void add_mask(float (&scores)[kScores], int first_key) const {
     const bool given = p_.loop.operands[kMask].address != 0;
     const auto column = [](int i) { return i / 4 * 8 + i % 2; };
     const int left = p_.keys - first_key - 2 * t_;
-#pragma unroll
-    for (int i = 0; i < kScores; ++i) mask[i] = 0;
     if (given) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
@@ -118,12 +147,12 @@ class Attention {
             global<float>(address_of<float>(kMask, row)) + (first_key + 2 * t_) * p_.mask_column_stride;
 #pragma unroll
         for (int i = 0; i < kScores; ++i)
-          if (i / 2 % 2 == half) mask[i] = load_if(column(i) < left, first + column(i) * p_.mask_column_stride);
+          if (i / 2 % 2 == half) scores[i] += load_if(column(i) < left, first + column(i) * p_.mask_column_stride);
       }
     }
     if (first_key + kTiling.warp_keys > p_.keys) {
 #pragma unroll
-      for (int i = 0; i < kScores; ++i) mask[i] = column(i) < left ? mask[i] : -infinity();
+      for (int i = 0; i < kScores; ++i) scores[i] = column(i) < left ? scores[i] : -infinity();
     }
   }
 

@@ -83,7 +83,7 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
 
 Candidate sm90_tactic(const Step& step, const Sm90Layer& layer, const Sm90Tiling& tiling,
                       const EpilogueForm& epilogue) {
-  const int width = tiling.splits > 1 ? 4 : std::min(epilogue.natural_width(), tiling.tile_n / 4);
+  const int width = tiling.splits > 1 || tiling.tile_n % 32 != 0 ? 4 : epilogue.natural_width();
   const auto set_up = [=, &step](SingleLaunch<Sm90Params>& kernel, WeightStore& store) {
     const Geometry& g = layer.geometry;
     kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling)),

@@ -52,7 +52,7 @@ Candidate attention_tactic(const Step& step, const Loop& loop, const AttentionTi
   source.constant("kTiling", fmt::format("AttentionTiling{{{}, {}, {}, {}, {}, {}}}", t.depth, t.width, t.element_bytes,
                                          t.query_warps, t.key_warps, t.warp_keys));
   // Sixteen warps on an SM, if a thread's queries, scores, mask and sums leave room for that.
-  const int registers = t.depth * t.element_bytes / 8 + t.warp_keys + t.width / 2;
+  const int registers = t.depth * t.element_bytes / 8 + t.warp_keys / (t.key_warps > 1 ? 1 : 2) + t.width / 2;
   source.constant("kCtasPerSm", registers <= 88 ? 512 / t.threads() : 1).constant("kTensorCores", tensor_cores);
   source.type("Input", step.inputs[0].dtype).type("Output", step.outputs[0].dtype);
   return over_rows(std::move(name), source, params,

@@ -12,7 +12,7 @@ namespace planish::cuda {
 namespace {
 
 constexpr std::string_view kModeNames[] = {"matrix", "im2col", "halo"};
-constexpr int kTileWidths[] = {16, 32, 64, 96, 128, 192, 256};
+constexpr int kTileWidths[] = {16, 32, 48, 64, 96, 128, 192, 256};
 constexpr size_t kMostTilings = 14;  // Each costs a compilation.
 constexpr int kMostStages = 16;
 
@@ -99,6 +99,11 @@ bool fit_stages(Sm90Tiling& t, bool resident, int tiles_per_cta) {
   return true;
 }
 
+// Whether resident weights leave a deep matrix too short a ring to cover the latency of L2.
+bool starves(const Sm90Tiling& t) {
+  return t.mode == InputMode::kMatrix && t.input_stages < 4 && t.loads_per_tile() > 8;
+}
+
 // What the busiest SM spends, with rates measured on an H100.
 double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
   constexpr double kBytesPerCycle = 64;  // From L2 to one SM.
@@ -151,7 +156,12 @@ std::optional<Sm90Tiling> complete(const Sm90Layer& layer, Sm90Tiling t, bool on
   if (layer.filter_tiles(t) * t.tile_n > align_up(layer.filters, static_cast<int>(std::bit_ceil<unsigned>(t.tile_n))))
     return std::nullopt;
   if (t.tile_n == 16 && layer.filters > 16 && work > layer.sms) return std::nullopt;
-  if (!fit_stages(t, true, tiles_per_cta) && !fit_stages(t, false, tiles_per_cta)) return std::nullopt;
+  const bool resident = fit_stages(t, true, tiles_per_cta);
+  if (Sm90Tiling streamed = t; (!resident || starves(t)) && fit_stages(streamed, false, tiles_per_cta)) {
+    t = streamed;
+  } else if (!resident) {
+    return std::nullopt;
+  }
   return is_correct(layer, t) ? std::optional(t) : std::nullopt;
 }
 
