@@ -4,9 +4,11 @@
 compile() {
   local packages=(
     g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
-    libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev
+    libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev fonts-dejavu-core ffmpeg
   )
-  [[ $1 == OFF ]] || packages+=(libgtest-dev libgmock-dev)
+  [[ $1 == OFF ]] || packages+=(
+    libgtest-dev libgmock-dev pkgconf libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-plugins-base
+  )
   need_packages "${packages[@]}"
   say "Building in $build"
   cmake -S "$root" -B "$build" -G Ninja -DPLANISH_TESTS="$1" --log-level=WARNING >/dev/null

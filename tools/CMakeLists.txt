@@ -5,7 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS planish/*.cpp)
 add_executable(planish ${sources})
 target_include_directories(planish PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(planish SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
-target_link_libraries(planish PRIVATE planish_vision nlohmann_json::nlohmann_json)
+target_link_libraries(planish PRIVATE planish_stream nlohmann_json::nlohmann_json)
 # These only parse flags and print reports, and their libraries' templates take long to optimise.
 set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/inspect.cpp planish/run.cpp
                             PROPERTIES COMPILE_OPTIONS -O0)
@@ -13,3 +13,5 @@ set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/buil
 add_executable(planish-worker worker/main.cpp)
 target_link_libraries(planish-worker PRIVATE planish_engine)
 add_dependencies(planish planish-worker)
+
+add_subdirectory(gstreamer)

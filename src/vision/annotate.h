@@ -4,13 +4,15 @@
 #include <span>
 
 #include "vision/detection.h"
-#include "vision/image.h"
+#include "vision/font.h"
 #include "vision/names.h"
 
 namespace planish::vision {
 
-// A frame in each class's colour, under a tag with the name and the score; both grow with the picture. The font has
-// only ASCII, so any other character is drawn as "?", and the tag then has the class number too.
-void annotate(Image& image, std::span<const Detection> detections, const Names& names);
+// Each object gets a frame in its class's colour, its mask or keypoints, and a tag with its name and score; all grow
+// with the picture. A classifier's tags are listed in a corner. Where the font lacks some of a name, the tag has the
+// class number too. With `tracks`, an id for each detection, the tag has the id and the colour follows it.
+void annotate(Image& image, std::span<const Detection> detections, const Names& names, Task task = Task::kDetect,
+              std::span<const int64_t> tracks = {}, const Font& font = {});
 
 }  // namespace planish::vision

@@ -55,12 +55,17 @@ Image load_image(const std::string& path) { return decode_image(Bytes::map_file(
 
 Image decode_image(std::string_view contents, const std::string& name) {
   try {
-    if (contents.starts_with("\xff\xd8\xff")) return upright(decode_jpeg(contents));
-    if (contents.starts_with("\x89PNG")) return upright(decode_png(contents));
+    if (format_by_contents(contents) == ImageFormat::kJpeg) return upright(decode_jpeg(contents));
+    if (format_by_contents(contents) == ImageFormat::kPng) return upright(decode_png(contents));
   } catch (const Error& error) {
     fail("cannot read {}: {}", name, error.what());
   }
   fail("cannot read {}: it is {}", name, contents.empty() ? "empty" : "neither a JPEG nor a PNG image");
+}
+
+ImageFormat format_by_contents(std::string_view start) {
+  if (start.starts_with("\xff\xd8\xff")) return ImageFormat::kJpeg;
+  return start.starts_with("\x89PNG") ? ImageFormat::kPng : ImageFormat::kOther;
 }
 
 ImageFormat format_by_extension(const std::string& path) {

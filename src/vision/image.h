@@ -42,6 +42,7 @@ Image load_image(const std::string& path);
 Image decode_image(std::string_view contents, const std::string& name);  // `name` stands for the file in errors.
 
 enum class ImageFormat { kOther, kJpeg, kPng };
+ImageFormat format_by_contents(std::string_view start);
 ImageFormat format_by_extension(const std::string& path);  // In any case.
 
 // As PNG if the extension says so, else as JPEG. Writes the file whole or not at all.

@@ -106,6 +106,24 @@ def test_a_name_in_brackets_is_a_name(detect, tmp_path):
     assert [result["source"] for result in detect("[May,June]")[0]] == ["./[May,June]/a.jpg"]
 
 
+def test_globs_and_the_folders_of_results(detect, tmp_path):
+    for name in ("in/a1.jpg", "in/b1.jpg", "in/[x]/a2.JPG", "in/[x]/y/a3.png", "in/a.txt"):
+        put(tmp_path / name)
+    (tmp_path / "in/loop").symlink_to(".")
+    results, errors = detect("in/**/a*", "in/c*", status=1)
+    assert [result["source"] for result in results] == ["in/[x]/a2.JPG", "in/[x]/y/a3.png", "in/a1.jpg"]
+    assert "no file in/c*" in errors
+    saved = [result["saved"] for result in detect("in", "--save", "out")[0]]
+    assert saved == ["out/[x]/a2.JPG", "out/[x]/y/a3.png", "out/a1.jpg", "out/b1.jpg"]
+
+
+def test_many_threads_keep_the_order(detect, tmp_path):
+    widths = [900 if k % 5 == 0 else 20 + k for k in range(30)]
+    for k, width in enumerate(widths):
+        put(tmp_path / f"in/{k:02}.jpg", encoded(Image.new("RGB", (width, width)), "JPEG"))
+    assert [result["width"] for result in detect("in", "--threads", 4)[0]] == widths
+
+
 def test_an_empty_folder_is_an_error(detect, tmp_path):
     (tmp_path / "in").mkdir()
     assert "in holds no" in detect("in", status=1)[1]

@@ -1,147 +1,139 @@
-// planish detect: from pictures to boxes.
-#include "base/log.h"
+// planish detect: from pictures, videos and streams to boxes.
+#include <malloc.h>
+
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/detector_flags.h"
-#include "planish/folder.h"
-#include "planish/json.h"
+#include "planish/interrupt.h"
 #include "planish/text.h"
 #include "planish/timing.h"
-#include "vision/annotate.h"
-#include "vision/detector.h"
-#include "vision/sources.h"
+#include "stream/formats.h"
+#include "stream/pipeline.h"
+#include "stream/progress.h"
+#include "stream/writer.h"
 
 namespace planish::cli {
 namespace {
 
-using vision::Detection;
+using stream::Frame;
 
-// The first run is cold, so the latency that is printed comes from more runs on the last picture.
+// The first run is cold, so the latency that is printed comes from more runs on the last pictures.
 constexpr int kLatencyRuns = 3;
 constexpr double kLatencySeconds = 0.1;
-
-struct Batch {
-  std::vector<vision::Image> images;
-  std::vector<size_t> sources;  // The position of each among the files.
-};
-
-// Reads the files in order, reporting and passing over those that it cannot.
-class PictureReader {
- public:
-  explicit PictureReader(std::span<const std::string> files) : files_(files) {}
-
-  // Fewer than `count` only at the end.
-  Batch next(int64_t count) {
-    Batch batch;
-    for (; position_ < files_.size() && std::ssize(batch.images) < count; ++position_) {
-      try {
-        batch.images.push_back(vision::load_image(files_[position_]));
-        batch.sources.push_back(position_);
-      } catch (const Error& error) {
-        print_error(error.what());
-        failed_ = true;
-      }
-    }
-    return batch;
-  }
-
-  size_t position() const { return position_; }
-  bool failed() const { return failed_; }
-
- private:
-  std::span<const std::string> files_;
-  size_t position_ = 0;
-  bool failed_ = false;
-};
-
-struct Result {
-  std::string source;
-  vision::Size size;
-  std::vector<Detection> detections;
-  std::string saved;  // The annotated picture, if there is one.
-};
-
-Json result_json(const Result& result, const vision::Names& names) {
-  Json detections = Json::array();
-  for (const auto& [box, class_id, score, mask, keypoints, oriented] : result.detections)
-    detections.push_back({{"box", {rounded(box.x1, 2), rounded(box.y1, 2), rounded(box.x2, 2), rounded(box.y2, 2)}},
-                          {"class", class_id},
-                          {"label", names[class_id]},
-                          {"score", rounded(score, 5)}});
-  Json line = {{"source", result.source},
-               {"width", result.size.width},
-               {"height", result.size.height},
-               {"detections", detections}};
-  if (!result.saved.empty()) line["saved"] = result.saved;
-  return line;
-}
-
-std::string result_text(const Result& result, const vision::Names& names) {
-  std::vector<std::vector<std::string>> rows;
-  for (const auto& [box, class_id, score, mask, keypoints, oriented] : result.detections)
-    rows.push_back({names[class_id], fmt::format("{:.2f}", score),
-                    fmt::format("({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", box.x1, box.y1, box.x2, box.y2)});
-  return fmt::format("{}: {}\n{}{}", result.source, count_text(std::ssize(rows), "object"), table_text("<><", rows),
-                     result.saved.empty() ? "" : "Saved " + result.saved + "\n");
-}
-
-void print_latency(const Engine& engine, Context& context, int64_t batch) {
-  const Timings timings(context, kLatencyRuns, kLatencySeconds);
-  print(fmt::format("Latency: {} for the network{} on {}\n", duration_text(timings.median()),
-                    batch > 1 ? fmt::format(" at batch {}", batch) : "", device_text(engine.report())));
-}
+constexpr int64_t kMostVideosAtOnce = 16;
 
 struct DetectFlags {
   std::vector<std::string> sources;
-  std::string save_dir;
-  vision::DetectOptions options;
+  vision::DetectOptions detector;
+  stream::ReadOptions reading;
+  stream::WriteOptions writing;
 };
 
-int detect(const CommonFlags& common, DetectFlags flags) {
-  OpenModel model = open_model(common);
-  const vision::Detector detector(model.blueprint, std::move(flags.options));
-  const vision::ImageInput& input = detector.input();
-
-  const vision::Sources sources = vision::list_sources(flags.sources, flags.save_dir);
-  for (const std::string& problem : sources.problems) print_error(problem);
-  const bool saving = !flags.save_dir.empty();
-  const auto destinations =
-      saving ? vision::destinations_for(sources.files, flags.save_dir) : std::vector<std::string>();
-  PictureReader reader(sources.files);
-  Batch batch = reader.next(input.batch);
-  if (batch.images.empty()) return kBadInput;
-  if (saving) make_output_folder(flags.save_dir);
-
-  detector.tune_for(model.blueprint, batch.images);
-  const Engine engine(std::move(model.blueprint), model.runtime);
-  Context context(engine);
-  for (; !batch.images.empty(); batch = reader.next(input.batch)) {
-    const std::vector<std::vector<Detection>> found = detector.detect(context, batch.images);
-    for (size_t i = 0; i < found.size(); ++i) {
-      const size_t source = batch.sources[i];
-      const Result result{sources.files[source], batch.images[i].size(), found[i], saving ? destinations[source] : ""};
-      if (saving) {
-        vision::annotate(batch.images[i], result.detections, detector.names());
-        vision::save_image(batch.images[i], result.saved);
-      }
-      if (common.json)
-        print_json(result_json(result, detector.names()));
-      else
-        print(result_text(result, detector.names()));
-    }
-    if (std::ssize(sources.files) > input.batch) progress("detecting", reader.position(), sources.files.size());
+std::string result_text(const Frame& frame, const vision::Detector& detector) {
+  const bool has_boxes = detector.task() != vision::Task::kClassify;
+  std::vector<std::vector<std::string>> rows;
+  for (const vision::Detection& found : frame.detections) {
+    const vision::Box& box = found.box;
+    const std::string track = frame.tracks.empty() ? "" : fmt::format("#{} ", frame.tracks[rows.size()]);
+    rows.push_back({track + detector.names()[found.class_id], fmt::format("{:.2f}", found.score)});
+    if (has_boxes)
+      rows.back().push_back(fmt::format("({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", box.x1, box.y1, box.x2, box.y2));
   }
-  if (!common.json) print_latency(engine, context, input.batch);
-  return reader.failed() || !sources.problems.empty() ? kBadInput : kDone;
+  return fmt::format(
+      "{}{}:{}\n{}{}", frame.source->name,
+      frame.is_picture() ? "" : fmt::format(", frame {} at {:.2f} s", frame.index, frame.time),
+      has_boxes ? " " + count_text(std::ssize(rows), "object") : "", table_text(has_boxes ? "<><" : "<>", rows),
+      frame.saved.empty() || frame.index > 0 ? "" : (frame.is_picture() ? "Saved " : "Saving ") + frame.saved + "\n");
+}
+
+// Frames are freed by another thread than made them, and by default each would go back to the system and fault in
+// again.
+void keep_freed_frames() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}
+
+int detect(const CommonFlags& common, DetectFlags flags) {
+  flags.reading.interrupt = &catch_interrupts();
+  OpenModel model = open_model(common);
+  const stream::Sources sources = stream::list_sources(flags.sources, flags.writing.annotated_folder);
+  stream::Progress progress(sources.all);
+  if (flags.detector.batch == 0 && progress.videos() > 1)
+    flags.detector.batch = std::min(progress.videos(), kMostVideosAtOnce);
+  const vision::Detector detector(model.blueprint, std::move(flags.detector));
+
+  bool failed = false;
+  const auto report = [&failed](const std::string& problem) {
+    if (!problem.empty()) print_error(problem);
+    failed |= !problem.empty();
+  };
+  std::ranges::for_each(sources.problems, report);
+  flags.reading.batch = detector.input().batch;
+  flags.reading.threads = model.runtime.threads > 0 ? model.runtime.threads : available_cores();
+  stream::Reader reader(sources.all, flags.reading);
+  std::vector<Frame> first = stream::first_batch(reader, [&](const Frame& end) {
+    report(end.problem);
+    progress.add(end);
+  });
+  if (first.empty()) return kBadInput;
+  stream::Writer writer(sources.all, detector.names(), detector.task(), flags.writing, flags.reading.threads);
+  stream::with_images(first, [&](auto images) { detector.tune_for(model.blueprint, images); });
+  const Engine engine(std::move(model.blueprint), model.runtime);
+
+  keep_freed_frames();
+  defer_interrupts();
+  const Stopwatch stopwatch;
+  int64_t count = 0;
+  const auto context = stream::run_pipeline(reader, std::move(first), detector, engine, [&](std::span<Frame> frames) {
+    writer.write(frames);
+    for (const Frame& frame : frames) {
+      if (frame.image) print(common.json ? json_line(frame, detector.names()) : result_text(frame, detector));
+      count += frame.image ? 1 : 0;
+      report(frame.problem);
+      progress.add(frame);
+    }
+  });
+  writer.finish();
+  if (progress.has_files_left()) report("interrupted: the results are whole, but stop short of the end");
+  if (!common.json && context) {
+    if (count > 1) print(fmt::format("{} frames in {}\n", count, duration_text(stopwatch.seconds())));
+    print(fmt::format(
+        "Latency: {} for {} on {}\n", duration_text(Timings(*context, kLatencyRuns, kLatencySeconds).median()),
+        flags.reading.batch > 1 ? "the engine's last batch" : "the engine", device_text(engine.report())));
+  }
+  return failed ? kBadInput : kDone;
 }
 
 }  // namespace
 
 Action detect_command(Grammar& grammar) {
+  constexpr double kYear = 365 * 86400;
+  constexpr int64_t kTrillion = 1'000'000'000'000;
   const auto flags = std::make_shared<DetectFlags>();
-  grammar.repeated("SOURCE", "", "JPEG or PNG files, or folders of them", flags->sources).required = true;
-  add_detector_flags(grammar, flags->options);
-  grammar.path("--save", "DIR", "Write annotated pictures into this folder", flags->save_dir);
+  stream::ReadOptions& reading = flags->reading;
+  stream::WriteOptions& writing = flags->writing;
+  grammar
+      .repeated("SOURCE", "", "Pictures, videos, folders, globs, cameras (0, /dev/video0) or URLs (rtsp://...)",
+                flags->sources)
+      .required = true;
+  add_detector_flags(grammar, flags->detector);
+  grammar.number("--every", "Use one in so many frames of each video or stream", reading.every, int64_t{1}, kTrillion);
+  grammar.number("--max-frames", "Stop each video or stream after so many results", reading.max_frames, int64_t{1},
+                 kTrillion);
+  grammar.number("--timeout", "Seconds without a frame after which a stream counts as lost", reading.timeout, 0.1,
+                 kYear);
+  grammar.value("--retry", "X", "Seconds to keep trying a stream (default: for ever, once it has worked)",
+                [&reading](const std::string& text) {
+                  reading.retry = number_within(text, 0.0, kYear);
+                  if (!reading.retry) refuse("--retry", text, "a number of seconds, up to a year's");
+                });
+  grammar.toggle("--track", "Give each object an id that it keeps from frame to frame", writing.track);
+  grammar.path("--save", "DIR", "Write annotated pictures and videos into this folder", writing.annotated_folder);
+  grammar.path("--font", "FILE", "A TrueType or OpenType font for their labels", writing.font_file);
+  grammar.path("--save-yolo", "DIR", "Write a YOLO text file for each picture or frame into this folder",
+               writing.yolo_folder);
+  grammar.toggle("--yolo-scores", "End each of their lines with the score", writing.yolo_scores);
+  grammar.path("--save-coco", "FILE", "Write all results as COCO JSON", writing.coco_file);
   return [flags](const CommonFlags& common) { return detect(common, *flags); };
 }
 

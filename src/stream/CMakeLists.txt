@@ -1,0 +1,3 @@
+find_package(nlohmann_json REQUIRED)
+planish_layer(stream planish_vision)
+target_link_libraries(planish_stream PRIVATE nlohmann_json::nlohmann_json)

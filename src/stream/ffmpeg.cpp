@@ -1,0 +1,147 @@
+#include "stream/ffmpeg.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace planish::stream {
+namespace {
+
+constexpr int kPollMilliseconds = 50;
+constexpr int kBufferBytes = 4 << 20;
+
+// Sockets, not pipes: writing to one whose reader has gone need not raise SIGPIPE.
+void connect_pair(int& ours, int& theirs) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    fail("cannot start ffmpeg: {}", std::strerror(errno));
+  for (const int end : ends) setsockopt(end, SOL_SOCKET, SO_SNDBUF, &kBufferBytes, sizeof kBufferBytes);
+  ours = ends[0];
+  theirs = ends[1];
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+Ffmpeg::Descriptor::~Descriptor() {
+  if (number >= 0) close(number);
+}
+
+Ffmpeg::Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener)
+    : listener_(std::move(listener)) {
+  arguments.insert(arguments.begin(),
+                   {"ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"});
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
+  Descriptor data, log;
+  connect_pair(data_.number, data.number);
+  connect_pair(log_.number, log.number);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, data.number, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, data.number, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, log.number, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  const int error = posix_spawnp(&process_, pointers[0], &actions, &attributes, pointers.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error == ENOENT) fail("that needs the ffmpeg program, which is not on the PATH. Install it: apt install ffmpeg");
+  if (error != 0) fail("cannot start ffmpeg: {}", std::strerror(error));
+}
+
+Ffmpeg::~Ffmpeg() {
+  if (process_ == 0) return;
+  kill(process_, SIGKILL);
+  waitpid(process_, nullptr, 0);
+}
+
+bool Ffmpeg::read(std::span<uint8_t> bytes, const std::function<bool()>& give_up) {
+  while (!bytes.empty()) {
+    const ssize_t count = recv(data_.number, bytes.data(), bytes.size(), MSG_DONTWAIT);
+    if (count > 0)
+      bytes = bytes.subspan(count);
+    else if (count == 0 || !would_block() || give_up())
+      return false;
+    else
+      wait_for(POLLIN);
+  }
+  return true;
+}
+
+bool Ffmpeg::write(std::span<const uint8_t> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = send(data_.number, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count >= 0)
+      bytes = bytes.subspan(count);
+    else if (!would_block())
+      return false;
+    else
+      wait_for(POLLOUT);
+  }
+  return true;
+}
+
+bool Ffmpeg::finish() {
+  shutdown(data_.number, SHUT_RDWR);
+  for (pollfd log = {log_.number, POLLIN}; read_log();) poll(&log, 1, -1);
+  int status = 0;
+  waitpid(std::exchange(process_, 0), &status, 0);
+  if (WIFSIGNALED(status)) errors_.push_back(fmt::format("it was ended by signal {}", WTERMSIG(status)));
+  return status == 0;
+}
+
+// It would block if its log were left unread.
+void Ffmpeg::wait_for(short events) {
+  pollfd both[] = {{data_.number, events}, {log_.number, POLLIN}};
+  if (poll(both, 2, kPollMilliseconds) > 0 && both[1].revents != 0) read_log();
+}
+
+bool Ffmpeg::read_log() {
+  char buffer[4096];
+  ssize_t count = 0;
+  while ((count = recv(log_.number, buffer, sizeof buffer, MSG_DONTWAIT)) > 0)
+    for (const char letter : std::span(buffer, count)) {
+      if (letter == '\n' || letter == '\r')
+        take_line(std::exchange(unended_line_, {}));
+      else
+        unended_line_ += letter;
+    }
+  return count < 0 && would_block();
+}
+
+// "[h264 @ 0x55d0] [error] text", where the first part may be missing.
+void Ffmpeg::take_line(const std::string& line) {
+  const size_t level = std::min(line.find("[error] "), line.find("[fatal] "));
+  if (level == std::string::npos || line.find("[info] ") < level) {
+    if (listener_) listener_(line);
+    return;
+  }
+  // Our pipe has no use for the timestamps that its muxer complains of.
+  if (line.starts_with("[image2pipe @")) return;
+  std::string text = line.substr(line.find(' ', level) + 1);
+  if (text.empty() || (!errors_.empty() && errors_.back() == text)) return;
+  if (errors_.size() == 2) errors_.erase(errors_.begin());
+  errors_.push_back(std::move(text));
+}
+
+std::string Ffmpeg::errors() const {
+  std::string text;
+  for (const std::string& error : errors_) text += (text.empty() ? "" : "; ") + error;
+  return text;
+}
+
+}  // namespace planish::stream

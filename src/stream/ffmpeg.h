@@ -1,0 +1,55 @@
+// The ffmpeg program, as a child process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace planish::stream {
+
+// A path as ffmpeg must be given it: it would take what precedes a colon for a protocol.
+inline std::string ffmpeg_file(const std::string& path) { return "file:" + path; }
+
+// It runs in a process group of its own, so a terminal's Ctrl-C reaches only us.
+class Ffmpeg {
+ public:
+  // `listener` gets each line of its log that is not an error, during the calls below. Fails, naming the package, if
+  // there is no such program.
+  explicit Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener = {});
+  Ffmpeg(const Ffmpeg&) = delete;
+  Ffmpeg& operator=(const Ffmpeg&) = delete;
+  ~Ffmpeg();  // Kills it, unless it has finished.
+
+  // Fills `bytes` from its output. False if that ends first, or if `give_up`, which is asked while it waits, says to.
+  bool read(std::span<uint8_t> bytes, const std::function<bool()>& give_up);
+  // To its input. False if it has gone.
+  bool write(std::span<const uint8_t> bytes);
+  // Ends its input, waits for it, and returns whether it succeeded.
+  bool finish();
+
+  // Takes in all that it has logged so far. False once the log has ended.
+  bool read_log();
+  std::string errors() const;  // The last two, in its own words.
+  void forget_errors() { errors_.clear(); }
+
+ private:
+  struct Descriptor {
+    int number = -1;
+    ~Descriptor();
+  };
+
+  void wait_for(short events);
+  void take_line(const std::string& line);
+
+  std::function<void(const std::string&)> listener_;
+  Descriptor data_, log_;
+  pid_t process_ = 0;
+  std::string unended_line_;
+  std::vector<std::string> errors_;
+};
+
+}  // namespace planish::stream
