@@ -44,7 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
     parser.add_argument("networks", nargs="*", metavar="NETWORK", help=f"of {', '.join(models.MODELS)} (default: all)")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
-    parser.add_argument("--precision", choices=["fp32", "fp16", "bf16"], help="default: fp32 on the CPU, else fp16")
+    parser.add_argument(
+        "--precision", choices=["fp32", "tf32", "fp16", "bf16"], help="default: fp32 on the CPU, else fp16"
+    )
     parser.add_argument("--batch", type=positive, nargs="+", help="default: 1 on the CPU, else 1 and 32")
     parser.add_argument("--threads", type=positive, default=CORES, help="of each contestant (default: all cores)")
     parser.add_argument("--rounds", type=positive, help="turns of each contestant (default: 5 on the CPU, else 2)")

@@ -61,6 +61,8 @@ BOUNDS = {
     "resnet50": {"fp32": 1e-4, "fp16": 1.5e-3, "bf16": 1.3e-2},
     "roberta": {"fp32": 1e-4, "fp16": 3.0e-3, "bf16": 2.4e-2},
 }
+for bounds in BOUNDS.values():
+    bounds["tf32"] = bounds["fp16"]  # It has as many digits.
 
 
 def error(name: str, found: list[Tensor], wanted: list[Tensor]) -> float:

@@ -33,7 +33,7 @@ def openvino(model: str, x: np.ndarray, threads: int, precision: str) -> Callabl
     import openvino as ov
 
     # Left to itself, it takes BF16 wherever the CPU has it.
-    hint = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}[precision]
+    hint = {"fp32": "f32", "tf32": "f32", "fp16": "f16", "bf16": "bf16"}[precision]
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": hint}
     request = ov.Core().compile_model(model, "CPU", config).create_infer_request()
     return lambda: request.infer([x], share_inputs=True, share_outputs=True)

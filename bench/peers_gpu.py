@@ -13,7 +13,7 @@ import torch
 
 from . import models
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 WARM_UP_RUNS = 20
 TIMED_RUNS = 100
 
@@ -45,7 +45,8 @@ class Network:
         torch.set_num_threads(1)
         torch.set_grad_enabled(False)
         torch.backends.cudnn.benchmark = True
-        torch.backends.cudnn.allow_tf32 = False  # FP32 means FP32, as it does for Planish.
+        # FP32 means FP32, as it does for Planish.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
         self.model, self.x = models.create(name).to("cuda", DTYPES[precision]), models.sample(name, batch).cuda()
         if self.x.is_floating_point():
             self.model = self.model.to(memory_format=torch.channels_last)
