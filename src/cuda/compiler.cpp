@@ -28,7 +28,9 @@ std::string Compiler::compile(const std::string& source) {
   if (!worker_) return nvrtc_.compile(source, compiler_options(gpu_)).cubin;
   worker_->send({source});
   const std::optional<Message> reply = worker_->receive();
-  if (!reply) fail("NVRTC {} on its kernel", std::unique_ptr(std::move(worker_))->fate());
+  if (!reply)
+    fail("NVRTC {} on a kernel; PLANISH_NVRTC can name another than {}", std::unique_ptr(std::move(worker_))->fate(),
+         nvrtc_.path());
   if (reply->at(0).empty()) fail("{}", reply->at(1));
   return reply->at(0);
 }

@@ -107,6 +107,8 @@ Nvrtc::Output Nvrtc::compile(const std::string& source, const std::vector<std::s
   }
   std::vector<const char*> flags(options.size());
   std::transform(options.begin(), options.end(), flags.begin(), [](const std::string& flag) { return flag.c_str(); });
+  // We have a cache of our own, and for NVRTC's each worker would start the driver.
+  if (version_ >= 12090) flags.push_back("--no-cache");
 
   void* program = nullptr;
   int status = call("nvrtcCreateProgram", &program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),

@@ -172,7 +172,7 @@ TEST(Nvrtc, AHangOrARefusalCostsOnlyThatKernel) {
   std::string endless = "#define M0\n";  // Expands 2^40 times, to nothing.
   for (int i = 1; i <= 40; ++i) endless += fmt::format("#define M{0} M{1} M{1}\n", i, i - 1);
   setenv("PLANISH_WORKER_TIMEOUT", "1", 1);
-  EXPECT_EQ(outcome(compiler, endless + "M40"), "NVRTC hangs on its kernel");
+  EXPECT_TRUE(outcome(compiler, endless + "M40").starts_with("NVRTC hangs"));
   unsetenv("PLANISH_WORKER_TIMEOUT");
   EXPECT_NE(outcome(compiler, "#error mine").find("mine"), std::string::npos);
   EXPECT_EQ(outcome(compiler, cuda::compare_source()), "ELF");
