@@ -1,3 +1,4 @@
+#include <chrono>
 #include <random>
 
 #include "base/log.h"
@@ -75,7 +76,9 @@ class Builder {
     state_.profiles = InputShapes::of_profiles(model_, state_.blueprint.options);
     for (const InputShapes& shapes : state_.profiles) add_variant(shapes);
 
+    const auto start = std::chrono::steady_clock::now();
     state_.target = make_target(options_);
+    state_.report.device_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     Target& target = *state_.target;
     state_.weights = std::make_unique<WeightStore>(target);
     BuildReport& report = state_.report;

@@ -45,6 +45,7 @@ struct BuildReport {
   int64_t arena_bytes = 0;
   int64_t tactics_timed = 0;
   double seconds = 0;
+  double device_seconds = 0;  // The part of those that starting the driver and its context took.
 };
 
 // Thread-safe. Run it through a Context.

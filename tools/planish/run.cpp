@@ -56,7 +56,7 @@ std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<co
 
 // Runs one set, saves its outputs in `folder`, and reports on it.
 void run_set(const Engine& engine, Context& context, const InputSet& inputs, const std::filesystem::path& folder,
-             bool json) {
+             bool json, double load_seconds) {
   const int64_t compiled_before = engine.target().compilations();
   const Stopwatch stopwatch;
   const std::vector<Tensor> results = context.run(inputs);
@@ -75,6 +75,7 @@ void run_set(const Engine& engine, Context& context, const InputSet& inputs, con
   if (json)
     print_json({{"outputs", outputs},
                 {"ms", milliseconds(seconds)},
+                {"load_ms", milliseconds(load_seconds)},
                 {"compilations", engine.target().compilations() - compiled_before},
                 {"device", engine.report().device},
                 {"precision", name_of(engine.report().precision)}});
@@ -89,7 +90,9 @@ struct RunFlags {
 };
 
 int run(const CommonFlags& common, const RunFlags& flags) {
+  const Stopwatch reading;
   OpenModel model = open_model(common);
+  const double read_seconds = reading.seconds();
   const std::vector<InputSet> sets = load_checked_sets(model.blueprint, flags.inputs);
   for (size_t i = 0; i < sets.front().size(); ++i) tune_at(model, i, sets.front()[i].shape());
   const std::filesystem::path folder = flags.output_dir;
@@ -97,8 +100,9 @@ int run(const CommonFlags& common, const RunFlags& flags) {
 
   const Engine engine(std::move(model.blueprint), model.runtime);
   Context context(engine);
+  const double load_seconds = read_seconds + engine.report().seconds - engine.report().device_seconds;
   for (size_t k = 0; k < sets.size(); ++k)
-    run_set(engine, context, sets[k], k == 0 ? folder : folder / std::to_string(k), common.json);
+    run_set(engine, context, sets[k], k == 0 ? folder : folder / std::to_string(k), common.json, load_seconds);
   return kDone;
 }
 
