@@ -7,6 +7,7 @@
 #include "backend/runner.h"
 #include "backend/step_tuner.h"
 #include "base/log.h"
+#include "base/thread_pool.h"
 #include "engine/scheduler.h"
 #include "passes/optimize.h"
 
@@ -26,6 +27,28 @@ std::vector<std::string> roles_of(const Schedule& schedule) {
 
 // Under this key an engine remembers what to use at other shapes, where the winner was found wrong.
 std::string exception_key(const std::string& role) { return "elsewhere-" + Digest::of(role).hex(); }
+
+// Packing weights is most of the time that opening an engine takes. Threads do the steps that are worth one and whose
+// passing copies are small; what they leave in the store lasts as long as the result.
+std::vector<std::optional<PreparedStep>> pack_ahead(const Schedule& schedule, std::span<const Tactic> tactics,
+                                                    WeightStore& weights) {
+  constexpr int64_t kLeastBytes = 64 << 10;
+  constexpr int64_t kMostBytes = 16 << 20;
+  constexpr int kMostThreads = 8;
+  std::vector<size_t> chosen;
+  for (size_t i = 0; i < tactics.size(); ++i) {
+    int64_t bytes = 0;
+    for (const Operand& input : schedule.steps[i].inputs) bytes += input.constant ? input.constant->type().bytes() : 0;
+    if (bytes >= kLeastBytes && bytes <= kMostBytes && tactics[i].packed_inputs != 0 && !tactics[i].on_host)
+      chosen.push_back(i);
+  }
+  std::vector<std::optional<PreparedStep>> prepared(chosen.size());
+  if (chosen.size() < 2) return prepared;
+  ThreadPool(std::min(available_cores(), kMostThreads)).for_each(std::ssize(chosen), [&](int64_t i, int) {
+    prepared[i].emplace(schedule.steps[chosen[i]], tactics[chosen[i]], weights);
+  });
+  return prepared;
+}
 
 }  // namespace
 
@@ -77,6 +100,9 @@ std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winne
   winners_.merge(tuning.winners);
   tactics_timed_ += tuning.timed;
   compile_and_keep(tuning.tactics);
+  // A CPU's engine keeps to its threads, and its peak memory matters more.
+  const auto held =
+      pack_ahead(plan->schedule, target_.traits().host_memory ? std::span<Tactic>() : tuning.tactics, weights_);
   prepare(*plan, tuning.tactics);
   const std::vector<std::string> roles = roles_of(plan->schedule);
   for (size_t i = 0; i < roles.size(); ++i) {
