@@ -10,6 +10,7 @@ namespace planish::cpu {
 namespace {
 
 constexpr int64_t kBlockElements = 4096;
+constexpr int64_t kShortRun = 4;  // Elements of one index. Up to here, a call to copy them costs more than they do.
 
 // The output, the data at index 0, and the indices, all over the output's shape.
 Loop loop_of(const Step& step, int axis) {
@@ -45,6 +46,8 @@ class GatherKernel final : public TaskKernel {
     // One index serves a whole row or a whole column, unless both are axes of the indices.
     const int64_t rows = indices.row_stride == 0 ? at.rows : 1;
     const int64_t columns = indices.column_stride == 0 ? at.columns : 1;
+    if (rows * columns <= kShortRun && bytes_ == 4) return gather_each<uint32_t>(at, y, x, indices);
+    if (rows * columns <= kShortRun && bytes_ == 8) return gather_each<uint64_t>(at, y, x, indices);
     for (int64_t r = 0; r < at.rows; r += rows) {
       for (int64_t c = 0; c < at.columns; c += columns) {
         const auto moved = [&](Block block, int64_t bytes, int64_t further = 0) {
@@ -52,6 +55,17 @@ class GatherKernel final : public TaskKernel {
           return block;
         };
         copy_(moved(x, bytes_, index_at(moved(indices, index_bytes_).data) * stride_), moved(y, bytes_), rows, columns);
+      }
+    }
+  }
+
+  template <class T>
+  void gather_each(const Blocks::Position& at, Block y, Block x, Block indices) const {
+    for (int64_t r = 0; r < at.rows; ++r) {
+      for (int64_t c = 0; c < at.columns; ++c) {
+        const auto place = [&](const Block& block) { return r * block.row_stride + c * block.column_stride; };
+        const int64_t index = index_at(indices.data + place(indices) * index_bytes_);
+        reinterpret_cast<T*>(y.data)[place(y)] = reinterpret_cast<const T*>(x.data)[place(x) + index * stride_];
       }
     }
   }

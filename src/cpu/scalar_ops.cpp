@@ -47,8 +47,9 @@ void cast(const Call& call) {
 template <class T>
 void choose(const Call& call) {
   auto* result = reinterpret_cast<T*>(call.result);
-  for (int64_t i = 0; i < call.count; ++i)
-    result[i] = read<T>(call.sources[read<float>(call.sources[0], i) != 0 ? 1 : 2], i);
+  const auto sources = call.sources;
+  for (int64_t i = 0, count = call.count; i < count; ++i)
+    result[i] = read<T>(sources[read<float>(sources[0], i) != 0 ? 1 : 2], i);
 }
 
 template <class T, class Result>
@@ -64,6 +65,24 @@ void compute(const Call& call) {
       result[i] = static_cast<Result>(real_function(call.fn, a, b));
     }
   }
+}
+
+// The same with the function known, so that index arithmetic has no branch in its loop.
+template <Fn kFn>
+void compute_index(const Call& call) {
+  using Result = std::conditional_t<(kFn >= Fn::kEqual), float, int64_t>;
+  auto* result = reinterpret_cast<Result*>(call.result);
+  const Source a = call.sources[0];
+  const Source b = call.sources[1];
+  for (int64_t i = 0, count = call.count; i < count; ++i)
+    result[i] = static_cast<Result>(static_cast<int64_t>(integer_function(kFn, read<int64_t>(a, i), read<int64_t>(b, i))));
+}
+
+template <Fn... kFns>
+Operation index_operation(Fn fn) {
+  Operation found = nullptr;
+  ((found = fn == kFns ? compute_index<kFns> : found), ...);
+  return found;
 }
 
 }  // namespace
@@ -96,6 +115,10 @@ Operation cast_operation(DType from, DType to) {
 }
 
 Operation scalar_operation(Fn fn, DType held) {
+  using enum Fn;
+  if (const Operation known = index_operation<kAdd, kSub, kMul, kMin, kMax, kEqual, kLess, kLessEqual>(fn);
+      known && held == DType::kInt64)
+    return known;
   return visit_held(held, [&]<class T>(T) -> Operation {
     if (fn == Fn::kSelect) return choose<T>;
     return fn >= Fn::kEqual ? compute<T, float> : compute<T, T>;

@@ -56,7 +56,7 @@ inline double real_function(Fn fn, double a, double b) {
 
 // T is int64_t or uint64_t. The caller wraps the result to the real width.
 template <class T>
-uint64_t integer_function(Fn fn, T a, T b) {
+[[gnu::always_inline]] inline uint64_t integer_function(Fn fn, T a, T b) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   const auto negative = [](T value) { return std::is_signed_v<T> && static_cast<int64_t>(value) < 0; };
