@@ -75,7 +75,8 @@ void compute_index(const Call& call) {
   const Source a = call.sources[0];
   const Source b = call.sources[1];
   for (int64_t i = 0, count = call.count; i < count; ++i)
-    result[i] = static_cast<Result>(static_cast<int64_t>(integer_function(kFn, read<int64_t>(a, i), read<int64_t>(b, i))));
+    result[i] =
+        static_cast<Result>(static_cast<int64_t>(integer_function(kFn, read<int64_t>(a, i), read<int64_t>(b, i))));
 }
 
 template <Fn... kFns>

@@ -1,4 +1,5 @@
-// NonZero, TopK and Nms. Their references are already the right algorithms, so each line is a task that runs one in place.
+// NonZero, TopK and Nms. Their references are already the right algorithms, so each line is a task that runs one in
+// place.
 #include <algorithm>
 
 #include "cpu/tactics.h"
@@ -47,7 +48,8 @@ class LinesKernel final : public TaskKernel {
     }
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < step_.outputs.size(); ++i)
-      outputs.push_back(part_of(step_.outputs[i], launch.outputs[i], {step_.outputs[i].layout.count() / tasks()}, task));
+      outputs.push_back(
+          part_of(step_.outputs[i], launch.outputs[i], {step_.outputs[i].layout.count() / tasks()}, task));
     step_.op.as<T>()->reference(inputs, outputs);
   }
 

@@ -33,9 +33,9 @@ std::vector<Candidate> candidates(const Step& step, const TacticQuery& query, co
       if (operand.layout.count() > kMaxIndex) return {};
   // Each adds to the list if the step is its kind; the plainest come last.
   Candidates found;
-  for (const auto add :
-       {add_stem, add_conv_sm90, add_depthwise, add_conv_mma, add_conv, add_matmul_mma, add_matmul, add_pool,
-        add_pointwise, add_reduce, add_softmax, add_norm, add_attention, add_gather, add_resize, add_selection})
+  for (const auto add : {add_stem, add_conv_sm90, add_depthwise, add_conv_mma, add_conv, add_matmul_mma, add_matmul,
+                         add_pool, add_pointwise, add_reduce, add_softmax, add_norm, add_attention, add_gather,
+                         add_resize, add_selection, add_scatter, add_roi_align})
     add({step, query, gpu}, found);
   if (gpu.has_dependent_launch() && !found.empty()) add_launch_settings(found);
   return found;

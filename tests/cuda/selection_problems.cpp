@@ -3,6 +3,8 @@
 #include "ir/ops/cumulate.h"
 #include "ir/ops/nms.h"
 #include "ir/ops/non_zero.h"
+#include "ir/ops/roi_pool.h"
+#include "ir/ops/scatter.h"
 #include "ir/ops/top_k.h"
 #include "problems.h"
 
@@ -35,6 +37,25 @@ Step nms(const Nms& op, DType dtype, const Shape& scores, double least_score, bo
       {dense(DType::kInt64, {scores[0], scores[1], op.capacity}), dense(DType::kInt64, {scores[0], scores[1]})});
 }
 
+// Most rows are written more than once, and some never.
+Step scatter(Scatter::Kind kind, DType dtype, const Shape& shape, int64_t updates) {
+  std::vector<double> rows(updates);
+  for (int64_t i = 0; i < updates; ++i) rows[i] = static_cast<double>(i * i % shape[0]);
+  return make_step(Scatter{kind},
+                   {dense(dtype, shape), numbers(DType::kInt64, {updates}, rows), dense(dtype, {updates, shape[1]})},
+                   {dense(dtype, shape)});
+}
+
+// Regions inside, across the edge, outside, empty and inside out.
+Step roi_align(const RoiPool& op, DType dtype) {
+  const std::vector<double> regions = {1.3, 2.1, 9.7, 6.2, -7.1, -3.3, 30.2, 25.1, 40, 41,
+                                       47,  52,  3,   3,   3,    3,    8,    7,    2,  1};
+  return make_step(op,
+                   {dense(dtype, {2, 5, 9, 13}), numbers(DType::kFloat32, {5, 4}, regions),
+                    numbers(DType::kInt64, {5}, {1, 0, 0, 1, 1})},
+                   {dense(dtype, {5, 5, op.height, op.width})});
+}
+
 }  // namespace
 
 // Lines shorter than, as long as and longer than a CTA. float16 and integers give ties.
@@ -61,6 +82,13 @@ std::vector<Step> selections() {
       nms({600, true, 1, 1}, DType::kFloat32, {1, 1, 17000}, 0.9),
       nms({20}, DType::kFloat16, {2, 1, 513}, -1, true),
       nms({5}, DType::kFloat32, {1, 2, 3}, 2),
+      scatter(Scatter::Kind::kReplace, DType::kFloat16, {9, 1025}, 33),
+      scatter(Scatter::Kind::kSum, DType::kFloat32, {300, 1}, 1000),
+      scatter(Scatter::Kind::kProduct, DType::kInt8, {5, 31}, 7),
+      scatter(Scatter::Kind::kMax, DType::kInt64, {7, 33}, 32),
+      scatter(Scatter::Kind::kMin, DType::kFloat64, {7, 2}, 0),
+      roi_align({.height = 7, .width = 3, .scale = 0.5F, .samples = 2}, DType::kFloat32),
+      roi_align({.height = 2, .width = 5, .half_pixel = true}, DType::kFloat16),
   };
 }
 

@@ -36,6 +36,8 @@ void add_attention(const Request& request, Candidates& found);
 void add_gather(const Request& request, Candidates& found);
 void add_resize(const Request& request, Candidates& found);
 void add_selection(const Request& request, Candidates& found);
+void add_scatter(const Request& request, Candidates& found);
+void add_roi_align(const Request& request, Candidates& found);
 
 // Whether the wanted tactic is this one, with any launch setting.
 inline bool is_wanted(const Request& request, std::string_view name) {
