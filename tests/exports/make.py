@@ -3,7 +3,7 @@
     python3 make.py FOLDER [NAME ...]
 
 Writes NAME.EXPORTER.onnx, and NAME.K.npz for each set of inputs. What is there already stays. The transformers have
-their trained weights, from huggingface.co; the others have seeded ones.
+their trained weights, from huggingface.co, unless HF_HUB_OFFLINE is set; the others have seeded ones.
 """
 
 import copy
@@ -82,18 +82,29 @@ def torchvision_detector(name, **options):
 
     model = torchvision.models.get_model(name, weights_backbone=None, num_classes=4, **options)
     settle(model, lambda: model(list(picture(2, 320, 320))))
+    for layer_name, layer in model.named_modules():  # They start with all classes about as likely.
+        if "cls_score" in layer_name or ("classification_head" in layer_name and layer_name.endswith(".1")):
+            for parameter in layer.parameters(recurse=False):
+                parameter *= 8 if "cls_score" in layer_name else 2
     pick = Call(model, lambda m, x: tuple(m([x[0]])[0][key] for key in ("boxes", "scores", "labels")))
     return Network(pick, [{"image": picture(1, 320, 320)} for _ in range(2)])
 
 
+def from_hub(kind, name, **config):
+    """`config` is where the trained model differs from the library's defaults."""
+    if os.environ.get("HF_HUB_OFFLINE"):
+        return kind(kind.config_class(**config)).eval()
+    return kind.from_pretrained(name)
+
+
 def roberta():
-    from transformers import AutoModel
+    from transformers import RobertaModel
 
     def padded(*lengths):
         mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).long()
         return {"input_ids": torch.randint(3, 50000, mask.shape).where(mask == 1, 1), "attention_mask": mask}
 
-    model = AutoModel.from_pretrained("FacebookAI/roberta-base", add_pooling_layer=False)
+    model = from_hub(RobertaModel, "FacebookAI/roberta-base", max_position_embeddings=514, type_vocab_size=1)
     pick = Call(model, lambda m, ids, mask: m(input_ids=ids, attention_mask=mask).last_hidden_state)
     free = {name: {0: "batch", 1: "tokens"} for name in ("input_ids", "attention_mask")}
     return Network(pick, [padded(12, 7), padded(33), padded(5, 20, 9)], free)
@@ -102,22 +113,26 @@ def roberta():
 def detr():
     from transformers import DetrForObjectDetection
 
-    model = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    model = from_hub(DetrForObjectDetection, "facebook/detr-resnet-50", num_labels=91, init_std=0.08)
+    if os.environ.get("HF_HUB_OFFLINE"):  # Seeded queries are too alike to find different things.
+        model.model.query_position_embeddings.weight.normal_(0, 2)
+        for name, parameter in model.model.decoder.named_parameters():
+            parameter *= 5 if name.endswith(("q_proj.weight", "k_proj.weight")) else 1
     return Network(Call(model, lambda m, x: m(pixel_values=x).to_tuple()[:2]), [{"pixels": picture(1, 160, 224)}])
 
 
 def whisper_encoder():
     from transformers import WhisperModel
 
-    model = WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    model = from_hub(WhisperModel, "openai/whisper-tiny").encoder
     return Network(Call(model, lambda m, x: m(x).last_hidden_state), [{"features": torch.randn(1, 80, 3000) / 2}])
 
 
 NETWORKS = {
     **{name: partial(classifier, name) for name in ("resnet18", "mobilenet_v2", "mobilenet_v3_small")},
     **{name: partial(ultralytics, f"{name}.yaml", 160) for name in ("yolov8n", "yolo11n", "yolo26n", "rtdetr-l")},
-    "ssdlite": partial(torchvision_detector, "ssdlite320_mobilenet_v3_large", detections_per_img=8),
-    "faster_rcnn": partial(torchvision_detector, "fasterrcnn_mobilenet_v3_large_320_fpn", box_detections_per_img=8),
+    "ssdlite": partial(torchvision_detector, "ssdlite320_mobilenet_v3_large", detections_per_img=12),
+    "faster_rcnn": partial(torchvision_detector, "fasterrcnn_mobilenet_v3_large_320_fpn", box_detections_per_img=12),
     "roberta": roberta,
     "detr": detr,
     "whisper_encoder": whisper_encoder,

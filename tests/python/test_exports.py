@@ -20,14 +20,32 @@ def in_order_of(wanted, found):
     return found[:, nearest] if np.allclose(found[0, nearest, 4], found[0, :, 4], atol=1e-5) else found
 
 
+def detr_scores(outputs):
+    odds = np.exp(outputs[0][0])
+    return (odds / odds.sum(1, keepdims=True))[:, :-1].max(1)
+
+
+# The score of each detection. They are compared apart, or the boxes would hide them.
+SCORES = {
+    **dict.fromkeys(["yolov8n", "yolo11n"], lambda outputs: outputs[0][0, 4:].max(0)),
+    **dict.fromkeys(["yolo26n", "rtdetr-l"], lambda outputs: outputs[0][0, :, 4]),
+    **dict.fromkeys(["ssdlite", "faster_rcnn"], lambda outputs: outputs[1]),
+    "detr": detr_scores,
+}
+
+
 @pytest.mark.skipif(not FOLDER, reason="heavy: ./dev test --exports runs it")
 @pytest.mark.parametrize("model", MODELS or [None], ids=lambda path: path and path.stem)
 def test_a_real_export(model, device, run_model):
     assert model, f"PLANISH_EXPORTS is {FOLDER}, which holds no model"
-    feeds = [dict(np.load(path)) for path in sorted(model.parent.glob(f"{model.name.split('.')[0]}.*.npz"))]
+    name = model.name.split(".")[0]
+    feeds = [dict(np.load(path)) for path in sorted(model.parent.glob(f"{name}.*.npz"))]
     results, _ = run_model(model, feeds, "--device", device, "--no-tune")
     session = session_of(model)
     for number, (feed, outputs) in enumerate(zip(feeds, results, strict=True)):
         expected = session.run(None, feed)
-        assert all(x.size >= 5 for x in expected), "too few results to compare"
-        assert_agree(list(map(in_order_of, expected, outputs)), expected, 1e-4, f"inputs {number}")
+        found = list(map(in_order_of, expected, outputs))
+        assert_agree(found, expected, 1e-4, f"inputs {number}")
+        if scores_of := SCORES.get(name):
+            assert len(np.unique(scores_of(expected).round(3))) >= 5, "too few distinct scores to compare"
+            assert_agree([scores_of(found)], [scores_of(expected)], 1e-4, f"the scores of inputs {number}")
