@@ -38,7 +38,7 @@ def widen_scores(graph: onnx.GraphProto, classes: int) -> None:
                 constants[name].CopyFrom(numpy_helper.from_array(new.reshape(-1, *old.shape[1:]), name))
         elif node.op_type == "Reshape" and "BoxPredictor" in node.name and constants[node.input[1]].dims == [3]:
             node.input[1] = f"{node.name}/wider"
-            graph.initializer.append(numpy_helper.from_array(np.int64([1, -1, classes + 1]), node.input[1]))
+            graph.initializer.append(numpy_helper.from_array(np.array([1, -1, classes + 1]), node.input[1]))
 
 
 def in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
@@ -83,7 +83,7 @@ def widened(model: onnx.ModelProto, classes: int) -> onnx.ModelProto:
 
     for node in body.node:
         if node.op_type == "Reshape" and list(constants.get(node.input[1], ())) == [-1, 3]:
-            node.input[1] = constant(np.int64([-1, classes]))
+            node.input[1] = constant(np.array([-1, classes]))
         elif node.op_type == "Concat" and len(node.input) == 3 and follows_nms(node.input[0]):
             node.input.extend([extrapolate(node.input[1], node.input[2], step) for step in range(1, classes - 2)])
     nodes = list(body.node)

@@ -128,6 +128,7 @@ class Builder {
     try {
       Context(engine_).run(inputs);
     } catch (const Error& error) {
+      state_.report.all_layers = false;
       const std::string_view reason = error.what();
       if (options_.tune)
         notice(fmt::format("part of the model is not tuned: it needs real inputs, and made-up ones stop there ({})",

@@ -41,6 +41,7 @@ struct BuildReport {
   std::vector<Shape> input_shapes;         // What its first profile was tuned at; the rest is for these shapes too.
   size_t model_nodes = 0;
   std::vector<LayerInfo> layers;
+  bool all_layers = true;  // Not if made-up inputs stop short of the end of a model whose shapes depend on data.
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
   int64_t tactics_timed = 0;

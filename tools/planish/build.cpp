@@ -25,6 +25,9 @@ struct Fallbacks {
 
 std::vector<Context::LayerTime> profile_on_generated_inputs(const Engine& engine) {
   const BuildReport& report = engine.report();
+  std::vector<Context::LayerTime> untimed;
+  for (const LayerInfo& layer : report.layers) untimed.push_back({layer, NAN});
+  if (!report.all_layers) return untimed;
   try {
     std::vector<Tensor> inputs;
     for (const TensorInfo& input : engine.interface().inputs)
@@ -34,8 +37,6 @@ std::vector<Context::LayerTime> profile_on_generated_inputs(const Engine& engine
     return context.profile();
   } catch (const Error& error) {  // The engine is sound and saved; it may just not take made-up values.
     notice(fmt::format("cannot time the fallbacks on generated inputs: {}", error.what()));
-    std::vector<Context::LayerTime> untimed;
-    for (const LayerInfo& layer : report.layers) untimed.push_back({layer, NAN});
     return untimed;
   }
 }
