@@ -111,6 +111,15 @@ bool zeroes_nan(const Formula& f) {
          f[0][0][1] == f[2];
 }
 
+// The result of a Softmax that x is the transpose of, or null. A single weight needs no view to be that.
+Value* transposed_softmax(Value* x) {
+  const Node* view = Formula(x).made_by<View>();
+  Value* source = view ? view->inputs[0] : x;
+  if (!Formula(source).made_by<Softmax>() || source->rank() < 2) return nullptr;
+  const Layout wanted = transposed(source->shape());
+  return (view ? view->op.as<View>()->layout : Layout::dense(x->shape())) == wanted ? source : nullptr;
+}
+
 // The nodes from `first` up to `last`, unless something else needs one of them.
 std::optional<std::vector<const Node*>> nodes_between(const Node* first, const Node* last) {
   std::vector<const Node*> nodes = {first};
@@ -174,10 +183,9 @@ Value* mask_of(Graph& graph, std::span<const Edit> edits, const Shape& shape) {
 Value* fuse_attention(Patch& patch, Node& node) {
   const MatMul* matmul = node.op.as<MatMul>();
   if (!matmul || matmul->epilogue || !computes_as_float32(node.output()->dtype())) return nullptr;
-  const Node* flip = Formula(node.inputs[1]).made_by<View>();
-  const bool flipped = flip && Formula(flip->inputs[0]).made_by<Softmax>() && flip->inputs[0]->rank() >= 2 &&
-                       flip->op.as<View>()->layout == transposed(flip->inputs[0]->shape());
-  Value* weights = flipped ? flip->inputs[0] : node.inputs[0];
+  Value* weights = transposed_softmax(node.inputs[1]);
+  const bool flipped = weights != nullptr;
+  if (!flipped) weights = node.inputs[0];
   const Shape result = flipped ? transposed(node.output()->shape()).shape : node.output()->shape();
 
   Attention op;

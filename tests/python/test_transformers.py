@@ -130,16 +130,14 @@ NORMS = {
     "onnx": lambda g: g.LayerNormalization("x", SCALE, BIAS),
     "onnx_rms": lambda g: g.RMSNormalization("x", SCALE),
     "rms": lambda g: g.Mul(SCALE, g.Mul("x", g.Div(1.0, g.Sqrt(g.Add(mean(g, g.Pow("x", 2.0)), 1e-6))))),
-    "residual": lambda g: g.SkipLayerNormalization(
-        "x", g.Slice("x", [-1], [-1000], [1], [-1]), SCALE, BIAS, **MICROSOFT
-    ),
+    "residual": lambda g: g.SkipLayerNormalization("x", "skip", SCALE, BIAS, **MICROSOFT),
 }
 
 
 def feed(batch, length):
     """The last sequence of a batch is all padding."""
     keep = np.arange(length) < np.linspace(length, 0, batch)[:, None]
-    return {"x": noise(batch, length, WIDTH, seed=length), "keep": keep}
+    return {"x": noise(batch, length, WIDTH, seed=length), "skip": noise(batch, length, WIDTH), "keep": keep}
 
 
 @pytest.fixture
@@ -148,24 +146,14 @@ def layers_of(planish, run_model, tmp_path, device):
 
     def call(form, precision="fp16"):
         g = Graph()
-        g.input("x", ["batch", "length", WIDTH])
+        for name in "x", "skip":
+            g.input(name, ["batch", "length", WIDTH])
         g.input("keep", ["batch", "length"], bool)
         model = g.model(*np.atleast_1d(form(g)).tolist(), opset=23, ir_version=10).SerializeToString()
         (tmp_path / "m.onnx").write_bytes(model)
         flags = "--device", device, "--threads", 1, "--no-tune"
-        planish(
-            "build",
-            "m.onnx",
-            "-o",
-            "m.engine",
-            "--shape",
-            f"x:2x9x{WIDTH}",
-            "--shape",
-            "keep:2x9",
-            "--precision",
-            precision,
-            *flags,
-        )
+        shapes = f"--shape=x:2x9x{WIDTH}", f"--shape=skip:2x9x{WIDTH}", "--shape=keep:2x9"
+        planish("build", "m.onnx", "-o", "m.engine", *shapes, "--precision", precision, *flags)
         feeds = [feed(3, 37), feed(1, 130), feed(2, 1)]
         env = {"PLANISH_NVRTC": "none", "PLANISH_CACHE_DIR": tmp_path / "empty"}
         results, reports = run_model("m.engine", feeds, *flags, env=env)
