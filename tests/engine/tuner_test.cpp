@@ -72,11 +72,13 @@ class FakeTarget final : public Target {
     std::vector<Tactic> found;
     found.reserve(offered.size());
     for (const FakeTactic& fake : offered)
-      found.push_back({.name = fake.name, .prepare = [fake, &step](WeightStore& weights) {
+      found.push_back({.name = fake.name, .source = fake.name, .prepare = [this, fake, &step](WeightStore& weights) {
+                         if (!is_compiled(fake.name)) fail("NVRTC hangs");
                          return std::make_shared<FakeKernel>(fake, reference_tactic(step).prepare(weights));
                        }});
     return found;
   }
+  bool is_compiled(const std::string& source) const override { return source != "uncompiled"; }
   Memory allocate(int64_t bytes) override { return real_->allocate(bytes); }
   Memory adopt(const Tensor& tensor) override { return real_->adopt(tensor); }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<FakeQueue>(real_->make_queue()); }
@@ -146,6 +148,15 @@ TEST_F(Tuner, AWrongBaselineIsFoundOutByTheReference) {
   target.offered = {{"right", 3}, {"plain", 1, 0}};
   EXPECT_EQ(tune().tactics[0].name, "right");
   EXPECT_THAT(notices, ElementsAre(HasSubstr("plain")));
+}
+
+TEST_F(Tuner, ATacticThatDoesNotCompileGivesWay) {
+  target.offered = {{"uncompiled", 1}, {"next", 3}, {"fast", 2}};
+  const Tuning guessed = tune({.measure = false});
+  EXPECT_EQ(guessed.tactics[0].name, "next");
+  EXPECT_EQ(tune({.measure = false, .known = guessed.winners}).tactics[0].name, "next");
+  EXPECT_EQ(tune().tactics[0].name, "fast");
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("NVRTC hangs"), HasSubstr("NVRTC hangs")));
 }
 
 TEST_F(Tuner, AGuessHoldsUntilItIsMeasured) {
