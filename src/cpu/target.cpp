@@ -56,6 +56,7 @@ class CpuTarget final : public Target {
     if (step.op.as<Pointwise>()) return pointwise_tactics(machine_, step);
     if (step.op.as<Gather>()) return gather_tactics(machine_, step);
     if (std::vector<Tactic> selecting = selection_tactics(machine_, step); !selecting.empty()) return selecting;
+    if (std::vector<Tactic> found = pipeline_tactics(machine_, step); !found.empty()) return found;
 
     const auto is_float32 = [](const Operand& operand) { return operand.dtype == DType::kFloat32; };
     if (step.inputs.empty() || !is_float32(step.inputs[0]) || step.inputs[0].layout.count() == 0 ||

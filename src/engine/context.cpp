@@ -3,6 +3,21 @@
 #include "engine/segment_walk.h"
 
 namespace planish {
+namespace {
+
+int64_t item_offset(const TensorType& type, size_t item, size_t bytes) {
+  PLANISH_ASSERT(type.rank() > 0 && item < type.shape[0] && bytes <= type.bytes() / type.shape[0]);
+  return static_cast<int64_t>(item) * (type.bytes() / type.shape[0]);
+}
+
+}  // namespace
+
+Tensor tensor_of_items(const TensorType& type, std::span<const std::span<const std::byte>> items) {
+  Tensor tensor(type);
+  for (size_t i = 0; i < items.size(); ++i)
+    std::copy(items[i].begin(), items[i].end(), tensor.data() + item_offset(type, i, items[i].size()));
+  return tensor;
+}
 
 struct Context::State {
   const Engine& engine;
@@ -23,6 +38,15 @@ struct Context::State {
     phase = Phase::kNew;
     segments = &engine.segments_for(types);
     first = segments->first(types);
+  }
+
+  void take_inputs(Tensors given) {
+    std::vector<TensorType> types;
+    for (const Tensor& input : given) types.push_back(input.type());
+    set_shapes(types);
+    inputs.assign(given.begin(), given.end());
+    staging.resize(given.size() + engine.interface().outputs.size());
+    boundary.resize(staging.size());
   }
 
   void require_inputs() const {
@@ -79,13 +103,24 @@ void Context::bind(std::span<std::byte* const> inputs, std::span<std::byte* cons
 
 void Context::set_inputs(Tensors inputs) {
   State& state = *state_;
-  std::vector<TensorType> types;
-  for (const Tensor& input : inputs) types.push_back(input.type());
-  state.set_shapes(types);
-  state.inputs.assign(inputs.begin(), inputs.end());
-  state.staging.resize(inputs.size() + state.engine.interface().outputs.size());
-  state.boundary.resize(state.staging.size());
+  state.take_inputs(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) state.boundary[i] = state.executor.to_target(inputs[i], state.staging[i]);
+  state.phase = State::Phase::kGivenTensors;
+}
+
+void Context::set_inputs(const TensorType& first, std::span<const std::span<const std::byte>> items, Tensors rest) {
+  State& state = *state_;
+  std::vector<Tensor> inputs = {Tensor(first, nullptr)};
+  inputs.insert(inputs.end(), rest.begin(), rest.end());
+  state.take_inputs(inputs);
+  if (!state.is_one_segment()) {  // Later segments may read the host's copy.
+    inputs[0] = tensor_of_items(first, items);
+    return set_inputs(inputs);
+  }
+  state.boundary[0] = state.staging[0].reserve(state.executor.target(), queue(), first.bytes());
+  for (size_t i = 0; i < items.size(); ++i)
+    queue().upload(state.boundary[0] + item_offset(first, i, items[i].size()), items[i].data(), std::ssize(items[i]));
+  for (size_t i = 1; i < inputs.size(); ++i) state.boundary[i] = state.executor.to_target(inputs[i], state.staging[i]);
   state.phase = State::Phase::kGivenTensors;
 }
 

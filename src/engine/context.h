@@ -5,6 +5,9 @@
 
 namespace planish {
 
+// A tensor whose items along axis 0 start with these bytes. The rest of it is uninitialised.
+Tensor tensor_of_items(const TensorType& type, std::span<const std::span<const std::byte>> items);
+
 // For one thread at a time. The engine must outlive it.
 class Context {
  public:
@@ -19,6 +22,8 @@ class Context {
   void set_inputs(Tensors inputs);
   void enqueue();
   std::vector<Tensor> outputs();
+  // The first input is given as the bytes at the start of each of its items; see tensor_of_items().
+  void set_inputs(const TensorType& first, std::span<const std::span<const std::byte>> items, Tensors rest);
 
   // On the caller's own memory of the target, dense and aligned to kBufferAlignment. After set_shapes(), which returns
   // the outputs' types, bind() may be called before any enqueue(). Not for a model whose shapes depend on data.

@@ -7,5 +7,5 @@ find_file(LABEL_FONT DejaVuSans.ttf PATHS /usr/share/fonts PATH_SUFFIXES truetyp
 set_source_files_properties(font.cpp PROPERTIES COMPILE_DEFINITIONS PLANISH_FONT_FILE="${LABEL_FONT}")
 planish_layer(vision planish_engine JPEG::JPEG PNG::PNG ${EXIF_LIBRARY})
 target_include_directories(planish_vision SYSTEM PRIVATE ${STB_INCLUDE_DIR})
-# These loop over every pixel or every candidate box.
-set_source_files_properties(resize.cpp letterbox.cpp heads.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# These loop over every pixel.
+set_source_files_properties(resize.cpp objects.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,37 +1,35 @@
-// The conventions by which detectors lay out their outputs: telling which one a model follows, and reading it.
+// The conventions by which detectors take pictures and lay out their outputs, and telling which one a model follows.
+// import/onnx/ops/heads.cpp decodes them.
 #pragma once
 
-#include "base/tensor.h"
-#include "vision/detection.h"
-#include "vision/image.h"
+#include "vision/evidence.h"
 
 namespace planish::vision {
 
-// What a model shows of its head.
-struct HeadEvidence {
-  std::vector<TensorType> outputs;  // For a batch of frames of this size:
-  Size frame;
-  int64_t batch = 1;
-  int64_t named_classes = 0;  // How many classes its metadata names, if any.
-  std::string task;           // From its metadata, if there: "detect", "segment", "pose".
+struct Preprocessing {
+  enum class Range : uint8_t { kUnit, kBytes, kImageNet };  // 0 to 1; 0 to 255; that data set's mean and deviation.
+  Fit fit = Fit::kLetterbox;
+  Range range = Range::kUnit;
+  int size = 640;  // For a model that takes any.
+  bool bgr = false;
 };
 
 // One for each family of detectors; heads.cpp lists them.
 struct Head {
   std::string_view name;
   std::string_view layout;  // For errors.
-  // How many classes these outputs hold if they are read as this head's; 0 or less if they cannot be.
-  int64_t (*classes)(const HeadEvidence& model);
-  // Whether the evidence leaves no doubt. Only asked if there are classes.
-  bool (*recognises)(const HeadEvidence& model);
-  // For image number `item` of the batch: each box whose best class scores over `confidence`, in the frame's pixels.
-  std::vector<Detection> (*decode)(std::span<const Tensor> outputs, int64_t item, float confidence);
+  Preprocessing preprocessing;
+  // The outputs read as this head's, if they can be.
+  std::optional<onnx::Tail> (*read)(const HeadEvidence& model);
+  // Whether the evidence leaves no doubt about that reading.
+  bool (*recognises)(const HeadEvidence& model, const onnx::Tail& tail);
 };
 
 std::span<const Head> all_heads();
+const Head& head_named(std::string_view name);  // Fails if there is none.
 
-// The head called `name`, or with an empty name the one that the evidence shows. Fails, saying what it found and what
-// to pass, where the outputs do not fit or could mean more than one thing.
-const Head& choose_head(const HeadEvidence& model, std::string_view name);
+// As the head called `name`, or with an empty name as the one that the evidence shows. Fails, saying what it found and
+// what to pass, where the outputs do not fit or could mean more than one thing.
+onnx::Tail read_head(const HeadEvidence& model, std::string_view name);
 
 }  // namespace planish::vision

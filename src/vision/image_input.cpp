@@ -2,19 +2,17 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/math.h"
 #include "base/python_literal.h"
-#include "vision/letterbox.h"
 
 namespace planish::vision {
 namespace {
 
-enum Axis { kBatch, kChannel, kHeight, kWidth, kRank };
-
-constexpr int64_t kUsualSize = 640;
+constexpr size_t kRank = 4;
 constexpr int64_t kUsualStride = 32;
-constexpr int64_t kMaxSide = 1 << 14;  // Of a square of kMaxPixels.
+constexpr std::string_view kSizesInput = "orig_target_sizes";
+constexpr std::string_view kWanted =
+    "a detector takes one picture input, of floats or uint8, shaped [batch,3,height,width] or [batch,height,width,3]";
 
 // A positive number from the metadata, or item `index` of a list of them; else `otherwise`.
 int64_t metadata_number(const onnx::Model& model, const std::string& key, size_t index, int64_t otherwise) {
@@ -22,64 +20,67 @@ int64_t metadata_number(const onnx::Model& model, const std::string& key, size_t
   if (entry == model.metadata.end()) return otherwise;
   const PythonLiteral literal = parse_python_literal(entry->second).value_or(PythonLiteral());
   const int64_t number = (index < literal.items.size() ? literal.items[index] : literal).integer().value_or(0);
-  return number > 0 && number <= kMaxSide ? number : otherwise;
+  return number > 0 && number <= kMaxFrameSide ? number : otherwise;
 }
 
-int64_t extent_in(const std::map<std::string, Shape>& shapes, const std::string& name, Axis axis, int64_t otherwise) {
-  const auto entry = shapes.find(name);
-  return entry != shapes.end() && entry->second.size() == kRank ? entry->second[axis] : otherwise;
-}
-
-// -1 for an extent that varies.
-Shape declared_image_shape(const onnx::Model& model) {
-  const std::vector<onnx::ValueInfo>& inputs = model.graph.inputs;
-  constexpr std::string_view kWanted = "a detector takes one input, of floats shaped [batch,3,height,width]";
-  if (inputs.size() != 1) fail("the model has {} inputs; {}", inputs.size(), kWanted);
-  const onnx::ValueInfo& input = inputs.front();
-  TensorType type{input.dtype.value(), {}};
-  for (const onnx::Dimension& axis : input.shape.value_or(std::vector<onnx::Dimension>(kRank)))
-    type.shape.push_back(axis.extent);
-  const auto is_usable = [](int64_t extent) { return extent != 0 && extent <= kMaxSide; };
-  if (!is_float(type.dtype) || type.rank() != kRank || !std::ranges::all_of(type.shape, is_usable) ||
-      (type.shape[kChannel] != Image::kChannels && type.shape[kChannel] > 0))
-    fail("the model's input \"{}\" is {}; {}", input.name, to_string(type), kWanted);
-  return type.shape;
+// Fills in what the inputs declare, and returns the image's shape, with -1 for an extent that varies.
+Shape read_inputs(const onnx::Model& model, onnx::Front& front) {
+  std::vector<onnx::ValueInfo> inputs = model.graph.inputs;
+  const auto is_sizes = [](const onnx::ValueInfo& x) { return x.name == kSizesInput && x.dtype == DType::kInt64; };
+  if (std::erase_if(inputs, is_sizes) > 0) front.sizes = kSizesInput;
+  if (inputs.size() != 1) fail("the model has {} inputs; {}", model.graph.inputs.size(), kWanted);
+  front.image = inputs[0].name;
+  front.dtype = inputs[0].dtype.value();
+  Shape shape;
+  for (const onnx::Dimension& axis : inputs[0].shape.value_or(std::vector<onnx::Dimension>(kRank)))
+    shape.push_back(axis.extent);
+  const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 3; };
+  const auto is_usable = [](int64_t extent) { return extent != 0 && extent <= kMaxFrameSide; };
+  front.channels_last = shape.size() == kRank && is_channels(shape[3]) && !is_channels(shape[1]);
+  if ((!is_float(front.dtype) && front.dtype != DType::kUint8) || shape.size() != kRank ||
+      !std::ranges::all_of(shape, is_usable) || !(front.channels_last || is_channels(shape[1]) || shape[1] < 0))
+    fail("the model's input \"{}\" is {}; {}", front.image, to_string(TensorType{front.dtype, shape}), kWanted);
+  if (shape[front.channels_last ? 3 : 1] == 1) front.colour = onnx::Colour::kGray;
+  return shape;
 }
 
 }  // namespace
 
-Size ImageInput::frame_for(std::span<const Image> images) const {
-  Size needed = least;
-  for (const Image& image : images) {
-    const Size scaled = Letterbox(image.size(), limit).scaled();
-    needed = {std::max(needed.width, scaled.width), std::max(needed.height, scaled.height)};
-  }
-  return {std::min(limit.width, static_cast<int>(round_up(needed.width, stride))),
-          std::min(limit.height, static_cast<int>(round_up(needed.height, stride)))};
+std::vector<TensorType> ImageInput::types_for(const onnx::Model& network, int64_t pictures, Sides frame) const {
+  std::vector<TensorType> types;
+  for (const onnx::ValueInfo& input : network.graph.inputs)
+    types.push_back(
+        {input.dtype.value(), input.name == front.image ? front.image_shape(pictures, frame) : Shape{pictures, 2}});
+  return types;
 }
 
-ImageInput image_input_of(const Blueprint& blueprint, int size) {
-  const onnx::Model& model = *blueprint.model;
-  const Shape declared = declared_image_shape(model);
-  const Profile profile = blueprint.options.profiles.empty() ? Profile() : blueprint.options.profiles.front();
-  ImageInput input{model.graph.inputs.front().name, model.graph.inputs.front().dtype.value()};
-  input.stride = static_cast<int>(metadata_number(model, "stride", 0, kUsualStride));
-  input.batch = std::max({declared[kBatch], extent_in(profile.min, input.name, kBatch, 1), int64_t{1}});
-
-  const auto settle = [&](Axis axis, int& least, int& limit) {
-    const bool fixed = declared[axis] > 0;
-    const int64_t low = fixed ? declared[axis] : extent_in(profile.min, input.name, axis, 1);
-    const int64_t high = fixed ? declared[axis] : extent_in(profile.max, input.name, axis, kMaxSide);
-    const int64_t trained = metadata_number(model, "imgsz", axis - kHeight, kUsualSize);
-    const int64_t wanted = size > 0 ? round_up(size, input.stride) : extent_in(profile.opt, input.name, axis, trained);
-    limit = static_cast<int>(std::clamp<int64_t>(std::min(std::max(wanted, low), high), 1, kMaxSide));
-    least = static_cast<int>(std::clamp<int64_t>(low, 1, limit));
+ImageInput image_input_of(const onnx::Model& network, const Profile& profile, const DetectOptions& options,
+                          int usual_size) {
+  ImageInput input;
+  const Shape declared = read_inputs(network, input.front);
+  // The least extent of an axis, and the one that is nearest to `given`, the profile's or `usual`.
+  const auto settle = [&](size_t axis, int64_t given, int64_t usual) {
+    const auto extent_in = [&](const std::map<std::string, Shape>& shapes, int64_t otherwise) {
+      const auto entry = shapes.find(input.front.image);
+      const bool listed = entry != shapes.end() && entry->second.size() == kRank;
+      return std::clamp<int64_t>(declared[axis] > 0 ? declared[axis]
+                                 : listed           ? entry->second[axis]
+                                                    : otherwise,
+                                 1, kMaxFrameSide);
+    };
+    const int64_t wanted = std::max(given > 0 ? given : extent_in(profile.opt, usual), extent_in(profile.min, 1));
+    const auto extent = static_cast<int>(std::min(wanted, extent_in(profile.max, kMaxFrameSide)));
+    return std::pair(std::min(static_cast<int>(extent_in(profile.min, 1)), extent), extent);
   };
-  settle(kHeight, input.least.height, input.limit.height);
-  settle(kWidth, input.least.width, input.limit.width);
-  if (size > 0 && input.limit != Size{size, size})
-    notice(fmt::format("the model does not take a size of {}; pictures are fitted into {}x{} pixels", size,
-                       input.limit.width, input.limit.height));
+  std::tie(input.least_batch, input.batch) = settle(0, options.batch, 1);
+  Framing& framing = input.front.framing;
+  framing.stride = static_cast<int>(metadata_number(network, "stride", 0, kUsualStride));
+  const int64_t size = round_up(options.size, framing.stride);
+  const size_t height = input.front.channels_last ? 1 : 2;
+  std::tie(framing.least.height, framing.limit.height) =
+      settle(height, size, metadata_number(network, "imgsz", 0, usual_size));
+  std::tie(framing.least.width, framing.limit.width) =
+      settle(height + 1, size, metadata_number(network, "imgsz", 1, usual_size));
   return input;
 }
 

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/python_literal.h"
+#include "base/text_file.h"
+#include "vision/dataset_yaml.h"
 
 namespace planish::vision {
 namespace {
@@ -46,29 +48,43 @@ Names parse_names_literal(std::string_view text) {
   return names;
 }
 
-Names load_names(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  constexpr std::string_view kBlanks = " \t\r\n";
-  const Bytes file = Bytes::map_file(path);
-  std::string_view rest = file.text();
-  if (!is_utf8_text(rest))
-    fail("cannot read {}: it is not UTF-8 text. Save it as UTF-8, with a class name a line", path);
-  if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
-  Names names;
-  while (rest.find_first_not_of(kBlanks) != std::string_view::npos) {
-    rest.remove_prefix(rest.find_first_not_of(kBlanks));
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    names.emplace_back(line.substr(0, line.find_last_not_of(kBlanks) + 1));
-    rest.remove_prefix(line.size());
+std::string names_literal(const Names& names) {
+  std::string text = "[";
+  for (const std::string& name : names) {
+    text += text.size() > 1 ? ", '" : "'";
+    for (const char letter : name) {
+      const bool plain = static_cast<unsigned char>(letter) >= ' ' && letter != '\'' && letter != '\\';
+      text += plain ? std::string(1, letter) : fmt::format("\\x{:02x}", letter);
+    }
+    text += '\'';
   }
-  if (names.empty()) fail("{} holds no class names; it should have one a line", path);
-  return names;
+  return text + "]";
+}
+
+Names load_names(const std::string& path) {
+  const std::string lower = lower_case(path);
+  if (lower.ends_with(".yaml") || lower.ends_with(".yml")) {
+    Names names = read_dataset_yaml(path).names;
+    if (names.empty()) fail("{} holds no class names; it should list them under `names`", path);
+    return names;
+  }
+  const std::optional<std::string> text = decode_text(Bytes::map_file(path).text());
+  if (!text || !is_utf8_text(*text))
+    fail("cannot read {}: it is not UTF-8 text. Save it as UTF-8, with a class name a line", path);
+  const std::vector<std::string_view> lines = split(*text, "\n");
+  if (lines.empty()) fail("{} holds no class names; it should have one a line", path);
+  return {lines.begin(), lines.end()};
 }
 
 Names default_names(int64_t classes) {
-  if (classes == std::ssize(kCocoNames)) return {std::begin(kCocoNames), std::end(kCocoNames)};
+  constexpr int kUnusedIds[] = {0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83};
+  const bool sparse = classes == std::ssize(kCocoNames) + std::ssize(kUnusedIds);
+  const char* const* coco = std::begin(kCocoNames);
   Names names;
-  for (int64_t number = 0; number < classes; ++number) names.push_back(std::to_string(number));
+  for (int64_t number = 0; number < classes; ++number) {
+    const bool named = classes == std::ssize(kCocoNames) || (sparse && std::ranges::count(kUnusedIds, number) == 0);
+    names.push_back(named ? *coco++ : std::to_string(number));
+  }
   return names;
 }
 

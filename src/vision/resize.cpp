@@ -1,33 +1,13 @@
 #include "vision/resize.h"
 
-#include <algorithm>
-#include <cmath>
+#include "ir/framing.h"
 
 namespace planish::vision {
 namespace {
 
-constexpr float kOne = 2048;  // Weights have 11 fractional bits.
-
-// The two source pixels that make one output pixel, along one axis.
-struct Tap {
-  int first;
-  int second;
-  int first_weight;
-  int second_weight;
-};
-
 std::vector<Tap> taps_for(int from, int to) {
-  const double step = 1 / (static_cast<double>(to) / from);
-  std::vector<Tap> taps;
-  taps.reserve(to);
-  for (int i = 0; i < to; ++i) {
-    const auto centre = static_cast<float>((i + 0.5) * step - 0.5);
-    const int first = static_cast<int>(std::floor(centre));
-    const float fraction = centre - static_cast<float>(first);
-    taps.push_back({std::clamp(first, 0, from - 1), std::clamp(first + 1, 0, from - 1),
-                    static_cast<int>(std::lrint((1 - fraction) * kOne)),
-                    static_cast<int>(std::lrint(fraction * kOne))});
-  }
+  std::vector<Tap> taps(to);
+  for (int i = 0; i < to; ++i) taps[i] = Tap::at(i, from, to);
   return taps;
 }
 
@@ -36,8 +16,7 @@ void resize_row(const uint8_t* row, const std::vector<Tap>& taps, int16_t* resul
   for (const Tap tap : taps) {
     const uint8_t* first = row + tap.first * Image::kChannels;
     const uint8_t* second = row + tap.second * Image::kChannels;
-    for (int c = 0; c < Image::kChannels; ++c)
-      *result++ = static_cast<int16_t>((first[c] * tap.first_weight + second[c] * tap.second_weight) >> 4);
+    for (int c = 0; c < Image::kChannels; ++c) *result++ = static_cast<int16_t>(tap.across(first[c], second[c]));
   }
 }
 
@@ -56,8 +35,7 @@ Image resize_bilinear(const Image& image, Size size) {
     resize_row(image.pixel(0, tap.first), columns, upper.data());
     resize_row(image.pixel(0, tap.second), columns, lower.data());
     uint8_t* __restrict row = result.pixel(0, y);
-    for (int64_t i = 0; i < length; ++i)
-      row[i] = ((upper[i] * tap.first_weight >> 16) + (lower[i] * tap.second_weight >> 16) + 2) >> 2;
+    for (int64_t i = 0; i < length; ++i) row[i] = tap.down(upper[i], lower[i]);
   }
   return result;
 }

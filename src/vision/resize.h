@@ -5,8 +5,7 @@
 
 namespace planish::vision {
 
-// OpenCV's INTER_LINEAR on 8-bit data: half-pixel centres, no antialiasing, and its fixed-point rounding. Detectors are
-// trained on that, and their scores move with any other.
+// As OpenCV's INTER_LINEAR does it: see Tap in ir/framing.h.
 Image resize_bilinear(const Image& image, Size size);
 
 }  // namespace planish::vision

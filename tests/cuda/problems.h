@@ -20,6 +20,7 @@ std::vector<Step> norms();
 std::vector<Step> attentions();
 std::vector<Step> tf32_products();
 std::vector<Step> lookups();
+std::vector<Step> pipelines();
 std::vector<Step> selections();
 
 struct Family {
@@ -40,6 +41,7 @@ inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_co
                                        {"Attentions", attentions},
                                        {"Tf32Products", tf32_products},
                                        {"Lookups", lookups},
+                                       {"Pipelines", pipelines},
                                        {"Selections", selections}};
 
 }  // namespace planish::testing

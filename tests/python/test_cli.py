@@ -48,7 +48,7 @@ def dynamic(tmp_path):
         ("bench m --shape x:-1x3", "1x3x640x640"),
         ("detect m a.jpg --conf 25", "0 to 1"),
         ("detect m a.jpg --iou nan", "0 to 1"),
-        ("detect m a.jpg --head ssd", "yolov5"),
+        ("detect m a.jpg --head yolov99", "yolov5"),
     ],
 )
 def test_bad_usage_exits_with_2(arguments, words, planish):

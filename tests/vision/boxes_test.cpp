@@ -1,21 +1,34 @@
-// Heads, non-maximum suppression and class names.
+// Framing, recognising heads, and class names. tests/python/test_heads.py decodes each head.
 #include "refusal.h"
 #include "vision/heads.h"
-#include "vision/names.h"
-#include "vision/nms.h"
 
 namespace planish::vision {
 namespace {
 
-using Detections = std::vector<Detection>;
+TEST(Framing, RoundsHalvesToEvenAndKeepsAPixel) {
+  const auto scaled = [](Sides picture) { return Framing{Fit::kLetterbox, {64, 64}}.frame_for(picture); };
+  EXPECT_EQ(scaled({810, 1080}), (Sides{48, 64}));
+  EXPECT_EQ(scaled({128, 5}), (Sides{64, 2}));
+  EXPECT_EQ(scaled({128, 7}), (Sides{64, 4}));
+  EXPECT_EQ(scaled({10, 5}), (Sides{64, 32}));
+  EXPECT_EQ(scaled({1, 9000}), (Sides{1, 64}));
+}
 
-HeadEvidence model_with(const std::vector<Shape>& outputs, int64_t named_classes = 0, Size frame = {640, 640}) {
+TEST(Framing, PutsTheSmallerHalfOfThePaddingFirstAndMapsBack) {
+  const Fitting fitting = Framing{Fit::kLetterbox, {100, 101}}.place({200, 100}, {100, 101});
+  EXPECT_EQ(fitting.y.offset, 25);
+  EXPECT_EQ(fitting.y.clipped(30), 10);
+  EXPECT_EQ(fitting.y.clipped(0), 0);
+  EXPECT_EQ(fitting.x.clipped(105), 200);
+}
+
+HeadEvidence model_with(const std::vector<Shape>& outputs, int64_t named_classes = 0, Sides frame = {640, 640}) {
   HeadEvidence model{.frame = frame, .named_classes = named_classes};
-  for (const Shape& shape : outputs) model.outputs.push_back({DType::kFloat32, shape});
+  for (const Shape& shape : outputs) model.outputs.push_back({"y", DType::kFloat32, shape});
   return model;
 }
 
-std::string_view recognised(const HeadEvidence& model) { return choose_head(model, "").name; }
+std::string recognised(const HeadEvidence& model) { return read_head(model, "").head; }
 
 TEST(Heads, AreRecognisedByTheirShapes) {
   EXPECT_EQ(recognised(model_with({{1, 25200, 85}})), "yolov5");
@@ -26,65 +39,33 @@ TEST(Heads, AreRecognisedByTheirShapes) {
   EXPECT_EQ(recognised(model_with({{1, 84, 8400}})), "yolov8");
   EXPECT_EQ(recognised(model_with({{1, 5, 8400}})), "yolov8");
   EXPECT_EQ(recognised(model_with({{1, 84, 21}}, 0, {32, 32})), "yolov8");  // Fewer boxes than classes.
+  EXPECT_EQ(read_head(model_with({{1, 116, 8400}, {1, 32, 160, 160}}), "").classes, 80);
+  EXPECT_EQ(read_head(model_with({{1, 25200, 117}, {1, 32, 160, 160}}), "").classes, 80);
 }
 
-TEST(Heads, OtherFamiliesAreNotGuessedAt) {
+TEST(Heads, AreNotGuessedAt) {
   HeadEvidence pose = model_with({{1, 56, 8400}});
-  pose.task = "pose";
-  const HeadEvidence others[] = {model_with({{1, 8400, 85}}),   // YOLOX.
-                                 model_with({{1, 25200, 6}}),   // DeepStream-Yolo, or YOLOv5 with one class.
-                                 model_with({{1, 300, 6}}, 1),  // YOLOv10.
-                                 model_with({{1, 300, 84}}),    // RT-DETR.
-                                 model_with({{1, 116, 8400}, {1, 32, 160, 160}}),  // Segmentation.
-                                 model_with({{1, 20, 8400}}, 15),                  // Oriented boxes.
+  pose.parts = 3;
+  const HeadEvidence others[] = {model_with({{1, 8400, 85}}),      // YOLOX or YOLOv6.
+                                 model_with({{1, 25200, 6}}),      // DeepStream-Yolo, or YOLOv5 with one class.
+                                 model_with({{1, 300, 6}}, 1),     // YOLOv10 or RT-DETR.
+                                 model_with({{1, 20, 8400}}, 15),  // Oriented boxes.
+                                 model_with({{1, 1000}}),          // Classes, or an embedding.
                                  pose};
   for (const HeadEvidence& model : others)
-    EXPECT_TRUE(refuses([&] { recognised(model); }, "cannot tell")) << to_string(model.outputs[0]);
-  EXPECT_TRUE(refuses([] { recognised(model_with({{1, 1000}})); }, "(float32[1,1000] for 640x640 pixels) are not"));
+    EXPECT_TRUE(refuses([&] { recognised(model); }, "cannot tell")) << model.text();
+  EXPECT_TRUE(refuses([] { recognised(model_with({{1, 3, 9, 9}})); }, "float32[1,3,9,9] for 640x640 pixels) are not"));
   EXPECT_TRUE(refuses([] { recognised(model_with({})); }, "are not"));
 }
 
 TEST(Heads, AnOverrideSettlesDoubtButMustFit) {
-  EXPECT_EQ(choose_head(model_with({{1, 25200, 6}}), "yolov5").name, "yolov5");
-  EXPECT_TRUE(refuses([] { choose_head(model_with({{1, 25200, 5}}), "yolov5"); }, "do not fit --head yolov5"));
+  EXPECT_EQ(read_head(model_with({{1, 25200, 6}}), "yolov5").classes, 1);
+  EXPECT_TRUE(refuses([] { read_head(model_with({{1, 25200, 5}}), "yolov5"); }, "do not fit --head yolov5"));
 }
 
-Detections decode(std::string_view head, DType dtype, const Shape& shape, const std::vector<double>& values, int item) {
-  const Tensor output = Tensor::from_doubles({dtype, shape}, values);
-  return choose_head({.outputs = {output.type()}, .batch = shape[0]}, head).decode({&output, 1}, item, 0.25F);
-}
-
-TEST(Heads, YoloV5ScoresAreObjectnessTimesTheBestClass) {
-  const std::vector<double> rows = {10,  20, 4, 8, 0.5, 0.25, 0.75,  //
-                                    10,  20, 4, 8, 0.5, 0.5,  0,     // Exactly the threshold.
-                                    NAN, 20, 4, 8, 1,   1,    0,     //
-                                    10,  20, 4, 8, NAN, 1,    0};
-  for (const DType dtype : {DType::kFloat32, DType::kFloat16})
-    EXPECT_EQ(decode("yolov5", dtype, {1, 4, 7}, rows, 0), (Detections{{{8, 16, 12, 24}, 1, 0.375F}}));
-}
-
-TEST(Heads, YoloV8HasABoxInEachColumn) {
-  std::vector<double> values(18);  // The first image has nothing.
-  values.insert(values.end(), {10, 50, 70, 20, 60, 70, 4, 2, 2, 8, 6, 2, 0.5, 0.25, NAN, 0.75, 0, 0.5});
-  EXPECT_EQ(decode("yolov8", DType::kFloat32, {2, 6, 3}, values, 0), Detections());
-  EXPECT_EQ(decode("yolov8", DType::kFloat32, {2, 6, 3}, values, 1),
-            (Detections{{{8, 16, 12, 24}, 1, 0.75F}, {{69, 69, 71, 71}, 1, 0.5F}}));
-}
-
-TEST(Nms, IsGreedyWithinAClass) {
-  const Detection best{{0, 0, 10, 10}, 0, 0.9F};
-  const Detection overlapping{{3, 0, 13, 10}, 0, 0.8F};
-  const Detection beyond{{6, 0, 16, 10}, 0, 0.7F};  // It overlaps only the one that goes.
-  const Detection other_class{best.box, 1, 0.6F};
-  const Detections all = {other_class, beyond, overlapping, best};
-  EXPECT_EQ(suppress_overlaps(all, 0.45F, 300), (Detections{best, beyond, other_class}));
-  EXPECT_EQ(suppress_overlaps(all, 0.45F, 2), (Detections{best, beyond}));
-}
-
-TEST(Nms, KeepsABoxAtExactlyTheThresholdAndEmptyOnes) {
-  const Detections pair = {{{0, 0, 10, 10}, 0, 0.9F}, {{0, 0, 10, 5}, 0, 0.8F}};
-  EXPECT_EQ(suppress_overlaps(pair, 0.5F, 300), pair);
-  EXPECT_EQ(intersection_over_union({1, 1, 1, 1}, {1, 1, 1, 1}), 0);
+TEST(Names, SurviveAsALiteral) {
+  const Names names = {"it's", "a\\x41", "vélo 猫", "two\nlines", ""};
+  EXPECT_EQ(parse_names_literal(names_literal(names)), names);
 }
 
 TEST(Names, ComeFromPythonLiterals) {
@@ -100,6 +81,8 @@ TEST(Names, ComeFromPythonLiterals) {
 TEST(Names, DefaultToCocoOrNumbers) {
   EXPECT_EQ(default_names(80).at(5), "bus");
   EXPECT_EQ(default_names(80).back(), "toothbrush");
+  EXPECT_EQ(default_names(91).at(13), "stop sign");
+  EXPECT_EQ(default_names(91).back(), "toothbrush");
   EXPECT_EQ(default_names(2), (Names{"0", "1"}));
 }
 

@@ -1,10 +1,9 @@
-// Codecs, resizing, the letterbox and drawing. tests/python/test_detect_images.py has files from another encoder.
+// Codecs, resizing and drawing. tests/python/test_detect_images.py has files from another encoder.
 #include <algorithm>
 
 #include "refusal.h"
 #include "vision/annotate.h"
 #include "vision/codecs.h"
-#include "vision/letterbox.h"
 #include "vision/resize.h"
 
 namespace planish::vision {
@@ -35,29 +34,6 @@ TEST(Resize, EqualsOpenCvBitForBit) {
   } cases[] = {{{81, 108}, {48, 64}, 0x6a7d0ce4}, {{64, 48}, {32, 24}, 0xd8e4b105}, {{13, 7}, {64, 34}, 0x529d5679},
                {{200, 30}, {33, 5}, 0x8e771409},  {{1, 1}, {4, 4}, 0xe2ef7075},     {{50, 50}, {51, 49}, 0x2d99d7c1}};
   for (const auto& [from, to, hash] : cases) EXPECT_EQ(fnv1a(resize_bilinear(pattern(from), to)), hash) << from.width;
-}
-
-TEST(Letterbox, RoundsHalvesToEvenAndKeepsAPixel) {
-  EXPECT_EQ(Letterbox({810, 1080}, {640, 640}).scaled(), (Size{480, 640}));
-  EXPECT_EQ(Letterbox({128, 5}, {64, 64}).scaled(), (Size{64, 2}));
-  EXPECT_EQ(Letterbox({128, 7}, {64, 64}).scaled(), (Size{64, 4}));
-  EXPECT_EQ(Letterbox({10, 5}, {64, 64}).scaled(), (Size{64, 32}));
-  EXPECT_EQ(Letterbox({1, 9000}, {64, 64}).scaled(), (Size{1, 64}));
-}
-
-TEST(Letterbox, PutsTheSmallerHalfOfThePaddingFirst) {
-  Image image(1, 1);
-  std::ranges::copy(std::initializer_list<uint8_t>{255, 51, 0}, image.pixel(0, 0));
-  std::vector<float> planes(12);
-  Letterbox(image.size(), {1, 4}).fill(image, {1, 4}, planes);
-  constexpr float kP = kPadding;
-  EXPECT_EQ(planes, (std::vector<float>{kP, 1, kP, kP, kP, 0.2F, kP, kP, kP, 0, kP, kP}));
-}
-
-TEST(Letterbox, MapsBoxesBackAndClipsThem) {
-  const Letterbox letterbox({200, 100}, {100, 100});
-  EXPECT_EQ(letterbox.to_image({10, 30, 50, 70}, {100, 100}), (Box{20, 10, 100, 90}));
-  EXPECT_EQ(letterbox.to_image({-5, 0, 105, 64}, {100, 64}), (Box{0, 0, 200, 100}));
 }
 
 TEST(Codecs, PngIsLossless) {

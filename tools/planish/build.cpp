@@ -5,6 +5,7 @@
 #include "engine/context.h"
 #include "planish/commands.h"
 #include "planish/console.h"
+#include "planish/detector_flags.h"
 #include "planish/inputs.h"
 #include "planish/json.h"
 #include "planish/text.h"
@@ -94,11 +95,14 @@ void require_writable(const std::string& output, const CommonFlags& common) {
 
 struct BuildFlags {
   std::string output;
+  PipelineFlags pipeline;
 };
 
 int build(const CommonFlags& common, const BuildFlags& flags) {
+  flags.pipeline.require_consistent();
   OpenModel model = open_model(common);
   require_writable(flags.output, common);
+  flags.pipeline.apply(model.blueprint);
   const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
   save_blueprint(engine.blueprint(), flags.output);
 
@@ -121,6 +125,7 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
 Action build_command(Grammar& grammar) {
   const auto flags = std::make_shared<BuildFlags>();
   grammar.path("-o,--output", "ENGINE", "The file to write", flags->output).required = true;
+  flags->pipeline.add_to(grammar);
   return [flags](const CommonFlags& common) { return build(common, *flags); };
 }
 

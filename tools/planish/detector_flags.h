@@ -2,11 +2,24 @@
 #pragma once
 
 #include "planish/grammar.h"
-#include "vision/detector.h"
+#include "vision/recipe.h"
 
 namespace planish::cli {
 
 // What `options` already holds is the command's default.
 void add_detector_flags(Grammar& grammar, vision::DetectOptions& options);
+
+// Those of `build` that put the detector into the engine.
+class PipelineFlags {
+ public:
+  void add_to(Grammar& grammar);
+  void require_consistent() const;
+  void apply(Blueprint& blueprint) const;
+
+ private:
+  bool nms_ = false;
+  vision::FrameOptions frames_;
+  vision::DetectOptions options_;
+};
 
 }  // namespace planish::cli

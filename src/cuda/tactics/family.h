@@ -35,6 +35,7 @@ void add_norm(const Request& request, Candidates& found);
 void add_attention(const Request& request, Candidates& found);
 void add_gather(const Request& request, Candidates& found);
 void add_resize(const Request& request, Candidates& found);
+void add_pipeline(const Request& request, Candidates& found);
 void add_selection(const Request& request, Candidates& found);
 void add_scatter(const Request& request, Candidates& found);
 void add_roi_align(const Request& request, Candidates& found);

@@ -1,19 +1,9 @@
 #include "import/onnx/edit.h"
 
 #include <algorithm>
-#include <set>
 
 namespace planish::onnx {
 namespace {
-
-void collect_names(const Graph& graph, std::set<std::string>& names) {
-  for (const ValueInfo& input : graph.inputs) names.insert(input.name);
-  for (const auto& initializer : graph.initializers) names.insert(initializer.first);
-  for (const Node& node : graph.nodes) {
-    names.insert(node.outputs.begin(), node.outputs.end());
-    for (const Graph* inner : subgraphs_of(node)) collect_names(*inner, names);
-  }
-}
 
 // In the graph's nodes, and in the graphs inside them that capture it.
 void rename_reads(Graph& graph, const std::string& from, const std::string& to) {
@@ -51,6 +41,20 @@ Shape channel_shape(const ValueInfo& input, int64_t count, std::string_view what
 
 }  // namespace
 
+void FreshNames::collect(const Graph& graph) {
+  for (const ValueInfo& input : graph.inputs) taken_.insert(input.name);
+  for (const auto& initializer : graph.initializers) taken_.insert(initializer.first);
+  for (const Node& node : graph.nodes) {
+    taken_.insert(node.outputs.begin(), node.outputs.end());
+    for (const Graph* inner : subgraphs_of(node)) collect(*inner);
+  }
+}
+
+std::string FreshNames::operator()(std::string wanted) {
+  while (!taken_.insert(wanted).second) wanted += '_';
+  return wanted;
+}
+
 void convert_input(Model& model, size_t index, const InputConversion& conversion) {
   Graph& graph = model.graph;
   ValueInfo& input = graph.inputs[index];
@@ -63,13 +67,8 @@ void convert_input(Model& model, size_t index, const InputConversion& conversion
   if (model.opsets.try_emplace("", kBroadcastingOpset).first->second < kBroadcastingOpset)
     fail("converting an input needs a model of opset {} or later: export it again", kBroadcastingOpset);
 
-  std::set<std::string> taken;
-  collect_names(graph, taken);
-  const auto fresh = [&](std::string_view purpose) {
-    std::string name = fmt::format("{}/{}", input.name, purpose);
-    while (!taken.insert(name).second) name += '_';
-    return name;
-  };
+  FreshNames names(graph);
+  const auto fresh = [&](std::string_view purpose) { return names(fmt::format("{}/{}", input.name, purpose)); };
   // In float32 at least: a 16-bit scale such as 1/255 would be off by a part in 2,000.
   const DType wide = own == DType::kFloat64 ? own : DType::kFloat32;
   std::vector<Node> nodes;
@@ -92,6 +91,10 @@ void convert_input(Model& model, size_t index, const InputConversion& conversion
   rename_reads(graph, input.name, nodes.back().outputs[0]);
   graph.nodes.insert(graph.nodes.begin(), nodes.begin(), nodes.end());
   input.dtype = conversion.dtype;
+  if (input.shape && input.shape->size() == 4 && (!conversion.mean.empty() || !conversion.scale.empty())) {
+    model.metadata["planish.mean"] = "0";
+    model.metadata["planish.scale"] = "1";
+  }
 }
 
 }  // namespace planish::onnx

@@ -1,9 +1,23 @@
 // Changes to a model at the level of ONNX.
 #pragma once
 
+#include <set>
+
 #include "import/onnx/model.h"
 
 namespace planish::onnx {
+
+// Gives tensors names that a graph, and the graphs inside it, do not have.
+class FreshNames {
+ public:
+  explicit FreshNames(const Graph& graph) { collect(graph); }
+  std::string operator()(std::string wanted);
+
+ private:
+  void collect(const Graph& graph);
+
+  std::set<std::string> taken_;
+};
 
 // A floating-point input x is to be given as q, of another type: x = (q - mean) * scale.
 struct InputConversion {
@@ -13,7 +27,8 @@ struct InputConversion {
   std::vector<double> scale;
 };
 
-// Puts the conversion in front of input number `index`, which keeps its name.
+// Puts the conversion in front of input number `index`, which keeps its name. Given a mean or a scale, a detector
+// no longer normalises its pictures.
 void convert_input(Model& model, size_t index, const InputConversion& conversion);
 
 }  // namespace planish::onnx

@@ -35,6 +35,7 @@ constexpr Family kFamilies[] = {
     {"Resizing", resize_operators},
     {"Sampling", sampling_operators},
     {"Detection", detection_operators},
+    {"Around a detector", pipeline_operators},
     {"Quantisation", quantization_operators},
     {"Signals", signal_operators},
     {"Losses", loss_operators},

@@ -25,6 +25,7 @@ Operators loss_operators();
 Operators math_operators();
 Operators matrix_operators();
 Operators normalization_operators();
+Operators pipeline_operators();
 Operators pooling_operators();
 Operators quantization_operators();
 Operators recurrent_operators();
