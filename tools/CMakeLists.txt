@@ -7,8 +7,8 @@ target_include_directories(planish PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(planish SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(planish PRIVATE planish_stream nlohmann_json::nlohmann_json)
 # These only parse flags and print reports, and their libraries' templates take long to optimise.
-set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/inspect.cpp planish/run.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/eval.cpp
+                            planish/inspect.cpp planish/run.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(planish-worker worker/main.cpp)
 target_link_libraries(planish-worker PRIVATE planish_engine)

@@ -9,32 +9,8 @@
 #include "base/file.h"
 
 namespace planish {
-namespace {
-
-std::optional<std::string> from_utf16(std::string_view bytes, bool big_endian) {
-  std::u16string units;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2)
-    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[i + big_endian]) |
-                                   static_cast<uint8_t>(bytes[i + !big_endian]) << 8);
-  std::string text(units.size() * 3, '\0');
-  const auto& encoder = std::use_facet<std::codecvt<char16_t, char, std::mbstate_t>>(std::locale::classic());
-  std::mbstate_t state = {};
-  const char16_t* read = nullptr;
-  char* written = nullptr;
-  if (encoder.out(state, units.data(), units.data() + units.size(), read, text.data(), text.data() + text.size(),
-                  written) != std::codecvt_base::ok)
-    return std::nullopt;
-  text.resize(written - text.data());
-  return text;
-}
-
-}  // namespace
 
 std::optional<std::string> decode_text(std::string_view contents) {
-  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) {
-    const std::optional<std::string> text = from_utf16(contents.substr(2), contents[0] == '\xfe');
-    return text ? decode_text(*text) : std::nullopt;
-  }
   if (contents.starts_with("\xef\xbb\xbf")) contents.remove_prefix(3);
   if (contents.ends_with('\x1a')) contents.remove_suffix(1);  // DOS's `copy` ends a file with it.
   std::string text;
@@ -49,7 +25,8 @@ std::optional<std::string> decode_text(std::string_view contents) {
 
 std::string read_text_file(const std::string& path) {
   std::optional<std::string> text = decode_text(Bytes::map_file(path).text());
-  if (!text) fail("cannot read {}: it is not a text file. If it should be one, save it as UTF-8", path);
+  if (!text)
+    fail("cannot read {}: it is not UTF-8 text. If it is UTF-16, as PowerShell writes, save it as UTF-8", path);
   return std::move(*text);
 }
 

@@ -8,8 +8,8 @@
 
 namespace planish {
 
-// A file's contents with '\n' for every line end, without a byte-order mark, and as UTF-8 if the mark is UTF-16's.
-// Unset if they are not text.
+// A file's contents with '\n' for every line end, and without UTF-8's byte-order mark. Unset if they hold control
+// characters, as binary files and UTF-16 do.
 std::optional<std::string> decode_text(std::string_view contents);
 // The same from a file. Fails with the path and the cause.
 std::string read_text_file(const std::string& path);

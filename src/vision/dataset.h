@@ -27,6 +27,7 @@ struct Sample {
   std::string id;  // In results: COCO's image_id, else the file's name without its extension.
   Size size;       // What the labels were drawn on, if they say.
   std::vector<Label> labels;
+  bool id_is_text = false;  // Even if it has only digits.
 };
 
 struct Category {

@@ -81,6 +81,7 @@ Dataset dataset_in(const Json& root) {
     Sample sample{entry.at("file_name").get<std::string>(),
                   id.is_string() ? id.get<std::string>() : id.dump(),
                   {optional_number_in(entry, "width"), optional_number_in(entry, "height")}};
+    sample.id_is_text = id.is_string();
     std::ranges::replace(sample.path, '\\', '/');
     if (!samples.emplace(id, std::move(sample)).second) fail("an earlier image has its id too");
   });

@@ -7,6 +7,7 @@
 #include "base/text_file.h"
 #include "vision/dataset.h"
 #include "vision/dataset_yaml.h"
+#include "vision/names.h"
 
 namespace planish::vision {
 namespace {
@@ -163,6 +164,13 @@ fs::path place_in_folder(const fs::path& folder, const std::string& split) {
   return is_folder(folder / "images") ? folder / "images" : folder;
 }
 
+// DETR and TensorFlow's detectors number COCO's classes by its ids, with gaps. YOLO labels never do.
+Names numbering_for(const Names& classes) {
+  constexpr size_t kCocoIds = 91;
+  const Names coco = default_names(80);
+  return classes.size() == kCocoIds && classes[1] == coco.front() && classes.back() == coco.back() ? coco : classes;
+}
+
 }  // namespace
 
 Dataset load_yolo_dataset(const std::string& path, const DatasetOptions& options) {
@@ -174,7 +182,7 @@ Dataset load_yolo_dataset(const std::string& path, const DatasetOptions& options
                            ? places_in_yaml(yaml, yaml_file, options.split)
                            : Paths{is_folder(path) ? place_in_folder(path, options.split) : fs::path(path)};
   Dataset dataset{.relative = true};
-  for (const std::string& name : yaml.names.empty() ? options.classes : yaml.names)
+  for (const std::string& name : yaml.names.empty() ? numbering_for(options.classes) : yaml.names)
     dataset.categories.push_back({std::ssize(dataset.categories), name});
   for (const fs::path& place : places) {
     dataset.source += (dataset.source.empty() ? "" : ", ") + place.string();

@@ -8,6 +8,7 @@ import pytest
 
 from cases.models import darknet_cfg, darknet_weights, noise
 from darknet_oracle import ACTIVATIONS, Network
+from test_detect import assert_finds
 
 NET = "net width=12 height=8 channels=3"
 CONV = "convolutional filters=8 size=3 pad=1 activation=leaky"
@@ -138,7 +139,6 @@ SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
-    "utf16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "blanks": lambda text: text.replace("=", "\t= ").replace(",", " ,\t").replace("\n", " \n\t").encode(),
     "comments": lambda text: text.replace("\n\n", " # é, 2\n; [yolo]\n").encode("latin-1"),
     "repeats": lambda text: text.replace("pad=1\nactivation=leaky\n\n", "pad=1\nactivation=leaky\npad=0\n").encode(),
@@ -151,6 +151,11 @@ def test_a_cfg_reads_the_same_however_it_was_saved(form, pair, planish, tmp_path
     clean = planish("inspect", "net.cfg", "--json").stdout
     (tmp_path / "net.txt").write_bytes(SAVED_AS[form]((tmp_path / "net.cfg").read_text()))
     assert planish("inspect", "net.txt", "--json").stdout == clean
+
+
+def test_utf16_is_named_as_the_cause(planish, tmp_path):
+    (tmp_path / "net.cfg").write_text(darknet_cfg(NET, CONV).decode(), "utf-16")
+    assert "UTF-16" in planish("inspect", "net.cfg", status=1).stderr
 
 
 FAULTY_CFGS = {
@@ -231,3 +236,15 @@ def test_published_cfgs_have_the_shapes_that_darknet_gives_them(zoo, planish):
         found = json.loads(planish("inspect", zoo / network["cfg"], "--json").stdout)
         assert found["inputs"][0]["shape"] == [-1, *network["input_chw"]]
         assert [[layer["type"], *layer["shape"]] for layer in found["layers"]] == network["layers"], network["cfg"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("name", ["yolo-fastest-1.1", "yolo-fastest-1.1-xl"])
+def test_yolo_fastest_finds_what_darknet_does(name, precision, device, zoo, planish):
+    reference = json.loads((zoo / f"expected/{name}.bus.json").read_text())
+    expected = [{**found, "class": found["class_id"], "label": found["name"]} for found in reference["detections"]]
+    cfg, flags = zoo / f"darknet/{name}.cfg", ["--device", device, "--precision", precision, "--no-tune"]
+    planish("build", cfg, "-o", "e", *flags)
+    for model in (cfg, "e"):
+        found = json.loads(planish("detect", model, zoo / reference["image"], "--json", *flags).stdout)
+        assert_finds(found["detections"], expected, 0.95)

@@ -21,6 +21,7 @@ constexpr std::array kCommands = {
     Command{"run", "Run a model on tensors from .npy files", run_command},
     Command{"bench", "Time one run, with the inputs already on the device", bench_command},
     Command{"detect", "Find objects in pictures", detect_command},
+    Command{"eval", "Score a detector on labelled pictures", eval_command},
     Command{"inspect", "Describe a model or an engine", inspect_command},
 };
 

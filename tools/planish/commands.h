@@ -17,6 +17,7 @@ Action build_command(Grammar& grammar);
 Action run_command(Grammar& grammar);
 Action bench_command(Grammar& grammar);
 Action detect_command(Grammar& grammar);
+Action eval_command(Grammar& grammar);
 Action inspect_command(Grammar& grammar);
 
 void add_common_flags(Grammar& grammar, CommonFlags& flags);

@@ -65,6 +65,8 @@ std::optional<std::string_view> describe_foreign_file(std::string_view contents,
   if (name.ends_with("saved_model.pb"))
     return "is part of a TensorFlow SavedModel, not an ONNX model. Convert its folder with:\n"
            "  python -m tf2onnx.convert --saved-model FOLDER --output model.onnx";
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff"))
+    return "is UTF-16 text, not an ONNX model. If it is a Darknet cfg or an nvinfer config, save it as UTF-8";
   if (is_text(head)) return "is a text file, not an ONNX model";
   if (head.starts_with('\n') && (name.ends_with(".pb") || has("Placeholder")))
     return "is a TensorFlow graph, not an ONNX model. Convert it with:\n"

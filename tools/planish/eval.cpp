@@ -1,0 +1,186 @@
+// planish eval: how well a detector finds the labelled objects of a data set.
+#include <filesystem>
+
+#include "base/log.h"
+#include "base/thread_pool.h"
+#include "planish/commands.h"
+#include "planish/console.h"
+#include "planish/detector_flags.h"
+#include "planish/json.h"
+#include "planish/text.h"
+#include "stream/pipeline.h"
+#include "vision/average_precision.h"
+
+namespace planish::cli {
+namespace {
+
+constexpr int kDecimals = 6;
+
+struct EvalFlags {
+  std::string dataset;
+  vision::DatasetOptions dataset_options;
+  // Average precision rewards even unlikely boxes, so validation keeps nearly all.
+  vision::DetectOptions options = {.confidence = 0.001F,
+                                   .iou = 0.6F,
+                                   .max_detections = 300,
+                                   .max_candidates = 30000,
+                                   .every_class = true,
+                                   .full_frame = true};
+  std::string results_file;
+};
+
+// The boxes that were scored, as pycocotools' loadRes() takes them.
+class ResultsFile {
+ public:
+  ResultsFile(const std::string& path, const vision::Dataset& dataset) : dataset_(dataset), file_(path) {
+    file_.write("[");
+  }
+
+  void add(const vision::Sample& sample, std::span<const vision::Prediction> predictions) {
+    const std::optional<int64_t> number = number_within<int64_t>(sample.id, 0, INT64_MAX);
+    std::string text;
+    for (const auto& [box, category, score] : predictions) {
+      const Json entry = {{"image_id", number && !sample.id_is_text ? Json(*number) : Json(sample.id)},
+                          {"category_id", dataset_.categories[category].id},
+                          {"bbox", {box.x, box.y, box.width, box.height}},
+                          {"score", score}};
+      text += (entries_++ > 0 ? ",\n" : "\n") + entry.dump(-1, ' ', false, Json::error_handler_t::replace);
+    }
+    file_.write(text);
+  }
+
+  void finish() {
+    file_.write("\n]\n");
+    file_.commit();
+  }
+
+ private:
+  const vision::Dataset& dataset_;
+  AtomicFile file_;
+  int64_t entries_ = 0;
+};
+
+// In the picture's pixels.
+std::vector<vision::Label> labels_on(const vision::Dataset& dataset, const vision::Sample& sample, vision::Size size) {
+  std::vector<vision::Label> labels = sample.labels;
+  if (dataset.relative)
+    for (vision::Label& label : labels)
+      label.box = {label.box.x * size.width, label.box.y * size.height, label.box.width * size.width,
+                   label.box.height * size.height};
+  if (sample.size.width > 0 && sample.size != size)
+    notice(fmt::format("{} is {}x{} when upright, but its labels are for {}x{}, and may not fit it", sample.path,
+                       size.width, size.height, sample.size.width, sample.size.height));
+  return labels;
+}
+
+std::vector<vision::Prediction> predictions_of(std::span<const vision::Detection> detections,
+                                               std::span<const int> categories) {
+  std::vector<vision::Prediction> predictions;
+  for (const vision::Detection& found : detections)
+    if (const auto [x1, y1, x2, y2] = found.box; categories[found.class_id] >= 0)
+      predictions.push_back({{x1, y1, x2 - x1, y2 - y1}, categories[found.class_id], found.score});
+  return predictions;
+}
+
+void print_scores(const vision::Dataset& dataset, const vision::Scorer& scorer, int64_t pictures,
+                  const BuildReport& report, bool as_json) {
+  Json classes = Json::array();
+  std::vector<std::vector<std::string>> rows = {{"Class", "Objects", "mAP50", "mAP50-95"}};
+  const auto add_row = [&rows](const std::string& name, int64_t objects, vision::AveragePrecision score) {
+    rows.push_back(
+        {name, std::to_string(objects), fmt::format("{:.4f}", score.at_50), fmt::format("{:.4f}", score.at_50_95)});
+  };
+  int64_t objects = 0;
+  for (size_t i = 0; i < dataset.categories.size(); ++i) {
+    if (scorer.objects(i) == 0) continue;
+    const vision::AveragePrecision score = scorer.of(i);
+    objects += scorer.objects(i);
+    add_row(dataset.categories[i].name, scorer.objects(i), score);
+    classes.push_back({{"class", dataset.categories[i].id},
+                       {"label", dataset.categories[i].name},
+                       {"objects", scorer.objects(i)},
+                       {"map50", rounded(score.at_50, kDecimals)},
+                       {"map50_95", rounded(score.at_50_95, kDecimals)}});
+  }
+  const vision::AveragePrecision mean = scorer.mean();
+  add_row("All classes", objects, mean);
+  const auto unread = std::ssize(dataset.samples) - pictures;
+  if (!as_json)
+    return print(fmt::format("{}: {}{}, on {}\n{}", dataset.source, count_text(pictures, "picture"),
+                             unread > 0 ? fmt::format(" and {} unreadable", unread) : "", device_text(report),
+                             table_text("<>>>", rows)));
+  print_json({{"map50", rounded(mean.at_50, kDecimals)},
+              {"map50_95", rounded(mean.at_50_95, kDecimals)},
+              {"images", pictures},
+              {"unreadable", unread},
+              {"objects", objects},
+              {"device", report.device},
+              {"precision", name_of(report.precision)},
+              {"classes", classes}});
+}
+
+int eval(const CommonFlags& common, EvalFlags flags) {
+  OpenModel model = open_model(common);
+  const vision::Detector detector(model.blueprint, flags.options);
+  if (detector.task() == vision::Task::kClassify || detector.task() == vision::Task::kOriented)
+    fail("eval scores upright boxes, but {} finds {}", common.model,
+         detector.task() == vision::Task::kClassify ? "only classes" : "oriented ones");
+  flags.dataset_options.classes = detector.names();
+  const vision::Dataset dataset = vision::load_dataset(flags.dataset, flags.dataset_options);
+  const std::vector<int> categories = vision::pair_classes(detector.names(), dataset);
+  std::optional<ResultsFile> results;
+  if (std::error_code ignored; std::filesystem::equivalent(flags.results_file, flags.dataset, ignored))
+    fail("{} holds the labels. Give --save-detections another path", flags.results_file);
+  if (!flags.results_file.empty()) results.emplace(flags.results_file, dataset);
+
+  std::vector<stream::Source> sources;
+  for (const vision::Sample& sample : dataset.samples)
+    sources.push_back({.location = sample.path, .name = sample.path});
+  stream::Reader reader(sources, {.batch = detector.input().batch,
+                                  .threads = model.runtime.threads > 0 ? model.runtime.threads : available_cores()});
+  std::vector<stream::Frame> first =
+      stream::first_batch(reader, [](const stream::Frame& frame) { print_error(frame.problem); });
+  if (first.empty()) return kBadInput;
+  stream::with_images(first,
+                      [&](std::span<const vision::Image> images) { detector.tune_for(model.blueprint, images); });
+  const Engine engine(std::move(model.blueprint), model.runtime);
+
+  vision::Scorer scorer(dataset.categories.size());
+  int64_t pictures = 0;
+  stream::run_pipeline(reader, std::move(first), detector, engine, [&](std::span<stream::Frame> frames) {
+    for (const stream::Frame& frame : frames) {
+      const size_t index = frame.source - sources.data();
+      progress("evaluating", index + 1, sources.size());
+      if (!frame.image) {
+        print_error(frame.problem);
+        continue;
+      }
+      const std::vector<vision::Prediction> predictions = predictions_of(frame.detections, categories);
+      scorer.add(labels_on(dataset, dataset.samples[index], frame.image->size()), predictions);
+      if (results) results->add(dataset.samples[index], predictions);
+      ++pictures;
+    }
+  });
+  print_scores(dataset, scorer, pictures, engine.report(), common.json);
+  if (results) results->finish();
+  return pictures == std::ssize(sources) ? kDone : kBadInput;
+}
+
+}  // namespace
+
+Action eval_command(Grammar& grammar) {
+  const auto flags = std::make_shared<EvalFlags>();
+  grammar
+      .path("DATASET", "", "A folder with YOLO labels, its YAML, a list of pictures, or a COCO JSON file",
+            flags->dataset)
+      .required = true;
+  grammar.choice("--split", {"val", "test", "train"}, "Which part of the data set (default: val)",
+                 flags->dataset_options.split);
+  grammar.path("--images", "DIR", "The pictures of a COCO JSON file (default: looked for near it)",
+               flags->dataset_options.images);
+  grammar.path("--save-detections", "FILE", "Write the boxes that were scored, as COCO results", flags->results_file);
+  add_detector_flags(grammar, flags->options);
+  return [flags](const CommonFlags& common) { return eval(common, *flags); };
+}
+
+}  // namespace planish::cli
