@@ -74,6 +74,7 @@ dev_test() {
     fi
     say "Exporting real networks to $exports"
     "$exporter" "$root/tests/exports/make.py" "$exports"
+    "$exporter" "$root/tests/exports/predict.py" "$exports/ultralytics"
     export PLANISH_EXPORTS=$exports
   fi
   scratch=$(mktemp -d)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ir/ops/suppress.h"
 
@@ -19,8 +20,12 @@ struct Samples {
   Samples(float low, float high, const Fitting::Axis& axis, int frame, int64_t prototype)
       : first_pixel(static_cast<int>(std::ceil(low))) {
     const float scale = static_cast<float>(prototype) / static_cast<float>(frame);
+    // As in ultralytics, cells of padding have no say where the picture ends with a cell, or an even share of one.
+    const float margin = static_cast<float>(std::gcd(std::gcd(axis.offset, axis.scaled), frame / prototype)) / 2;
     for (int pixel = first_pixel; pixel < std::min(static_cast<int>(std::ceil(high)), axis.picture); ++pixel) {
-      const float in_frame = (static_cast<float>(pixel) + 0.5F) / axis.gain() + static_cast<float>(axis.offset);
+      const float in_frame = std::clamp((static_cast<float>(pixel) + 0.5F) / axis.gain(), margin,
+                                        static_cast<float>(axis.scaled) - margin) +
+                             static_cast<float>(axis.offset);
       const float cell = std::clamp(in_frame * scale - 0.5F, 0.0F, static_cast<float>(prototype - 1));
       if (before.empty()) first_cell = static_cast<int>(cell);
       before.push_back(static_cast<int>(cell) - first_cell);

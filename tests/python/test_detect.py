@@ -23,14 +23,14 @@ def iou(a, b):
     return shared / (area(*a) + area(*b) - shared)
 
 
-def assert_finds(found, expected, least_iou):
+def assert_finds(found, expected, least_iou, score_error=0.03):
     assert len(found) == len(expected), found
     for want in expected:
         got = max(found, key=lambda detection: iou(detection["box"], want["box"]))
         assert iou(got["box"], want["box"]) >= least_iou, (got, want)
         assert (got["class"], got["label"]) == (want["class"], want["label"])
         if "score" in want:
-            assert got["score"] == pytest.approx(want["score"], abs=0.03)
+            assert got["score"] == pytest.approx(want["score"], abs=score_error)
 
 
 @pytest.fixture
@@ -57,6 +57,41 @@ def test_yolov5n_finds_the_people_and_the_bus(kind, precision, device, zoo, plan
     assert_finds(*detect(model, picture, "--precision", precision, *flags), expected, 0.95)
     planish("build", model, "-o", "e", "--precision", precision, *flags)
     assert_finds(*detect("e", picture, *flags), expected, 0.95)
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "least_iou", "score_error"),
+    [
+        ("yolov5n/yolov5n_end2end_nms", "yolov5n_end2end_nms", 0.95, 0.03),
+        ("yolov5n/yolov5n_end2end_efficientnms_trt", "yolov5n_end2end_nms", 0.95, 0.03),
+        ("yolov5n/yolov5n_qdq_int8", "yolov5n_qdq_int8", 0.95, 0.1),
+        ("onnx/ssd_mobilenet_person_cat_dog", "ssd_mobilenet_person_cat_dog", 0.95, 0.03),
+        ("onnx/ssd_mobilenet_1class_dynamic", "ssd_mobilenet_1class_dynamic", 0.95, 0.03),
+    ],
+)
+def test_other_exports_need_no_flags(model, answer, least_iou, score_error, device, zoo, detect):
+    reference = json.loads(next(zoo.glob(f"expected/{answer}.*.json")).read_text())
+    expected = [
+        {**found, "class": found["class_id"], "label": str(found["class_id"]) if "ssd" in model else found["name"]}
+        for found in reference["detections"]
+    ]
+    assert expected
+    [found] = detect(zoo / f"{model}.onnx", zoo / reference["image"], "--device", device)
+    assert_finds(found, expected, least_iou, score_error)
+
+
+def test_pictures_of_any_size_share_a_batch(device, detect, tmp_path):
+    """The largest is scaled on the host."""
+    picture = Image.open(PICTURE).convert("RGB")
+    factors = [1, 0.75, 2, 4, 1]
+    for number, factor in enumerate(factors):
+        picture.resize([int(side * factor) for side in picture.size]).save(tmp_path / f"{number}.jpg", quality=95)
+    model = onnx.load(MODEL)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    onnx.save(model, tmp_path / "net.onnx")
+    results = detect("net.onnx", ".", "--batch", 3, "--device", device)
+    for found, factor in zip(results, factors, strict=True):
+        assert_finds(found, [{**x, "box": np.multiply(x["box"], factor)} for x in TRUTH], 0.8)
 
 
 def test_the_readable_report(planish):

@@ -166,6 +166,17 @@ def detect(planish, tmp_path):
     return call
 
 
+def pixels_of(mask):
+    """COCO's run lengths: groups of 5 bits, each run after the third as its difference from the last but one."""
+    runs, value, shift = [], 0, 0
+    for code in (ord(letter) - 48 for letter in mask["counts"]):
+        value, shift = value | (code & 31) << shift, shift + 5
+        if not code & 32:
+            runs.append(value - ((code & 16) << (shift - 4)) + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return np.repeat(np.arange(len(runs)) % 2, runs).reshape(mask["size"], order="F")
+
+
 def assert_are(found, rows, mapping=LETTERBOX):
     assert [x["class"] for x in found] == list(CLASSES[rows])
     assert [x["score"] for x in found] == pytest.approx(SCORES[rows], abs=1e-4)
@@ -257,3 +268,33 @@ def test_doubt_and_mistakes_are_explained(make, flags, words, planish, tmp_path)
 def test_names_come_from_a_data_set(detect, tmp_path):
     (tmp_path / "data.YAML").write_text("nc: 3\nnames:\n  0: cat\n  1: dog\n  2: it's\n")
     assert [x["label"] for x in detect(yolov8(), "--names", "data.YAML")] == ["it's", "cat"]
+
+
+def test_key_points_are_mapped_to_the_picture(device, detect, planish, tmp_path):
+    points = f32([[12, 22, 0.5, 70, 30, 0.25]] * 4)
+    model = yolov8(points, task="pose", kpt_shape="[2, 3]").save(tmp_path / "net.onnx")
+    planish("build", model, "-o", "e", "--nms", "--device", device)
+    for source in model, "e":
+        found = detect(source, "--device", device)
+        assert_are(found, [0, 1])
+        assert found[0]["keypoints"] == [[24, 12, 0.5], [128, 28, 0.25]]
+    assert detect(yolov8(points), "--keypoints", "3x2")[0]["keypoints"] == [[24, 12, 1], [1, 64, 1], [60, 0, 1]]
+
+
+def test_oriented_boxes_overlap_as_they_are_turned(device, detect):
+    """Three bars with one centre. The second crosses the first, and the third lies along it."""
+    rows = [[32, 32, 60, 4, score, angle] for score, angle in [(0.9, 0.5), (0.8, 0.5 + np.pi / 2), (0.7, 0.52)]]
+    found = detect(Network(task="obb").gives(output0=padded(rows, len(CELLS)).mT.copy()), "--device", device)
+    assert [x["oriented"] for x in found] == [pytest.approx([64, 32, 120, 8, row[5]], abs=1e-3) for row in rows[:2]]
+    half = 60 * np.cos(0.5) + 4 * np.sin(0.5)
+    assert found[0]["box"] == pytest.approx([64 - half, 0, 64 + half, 64], abs=0.01)
+
+
+def test_a_mask_is_its_prototypes_within_its_box(device, detect):
+    """One prototype is positive left of x = 16 in the frame, and the other nowhere: that object is left out."""
+    prototypes = np.full((1, 2, 16, 16), -1, np.float32)
+    prototypes[0, 0, :, :4] = 1
+    [found] = detect(yolov8(np.eye(4, 2)).gives(output1=prototypes), "--device", device)
+    expected = np.zeros((64, 128))
+    expected[8:48, 20:32] = 1
+    assert (pixels_of(found["mask"]) == expected).all()

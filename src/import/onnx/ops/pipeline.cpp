@@ -67,9 +67,9 @@ void detections(OnnxNode& n) {
   HeadOutputs head{n, tail, {}, image.extent(0), frame};
   for (int i = 2; i < n.input_count(); ++i) head.outputs.push_back(n.input(i).cast(DType::kFloat32));
   if (tail.masks) {
-    n.set(2, head.outputs.back().of_shape(
-                 {head.batch, tail.extras, head.outputs.back().extent(-2), head.outputs.back().extent(-1)},
-                 "the prototypes"));
+    const Wire prototypes = head.outputs.back().of_rank(4, "the prototypes");
+    if (prototypes.extent(2) == 0 || prototypes.extent(3) == 0) fail("the prototypes are empty");
+    n.set(2, prototypes.of_shape(joined({head.batch, tail.extras}, prototypes.extents(2, 4)), "the prototypes"));
     head.outputs.pop_back();
   }
 
