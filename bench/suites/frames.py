@@ -1,7 +1,7 @@
 """Times a 1920x1080 frame on the device to final boxes, beside the bare network of the zoo's YOLOv5n.
 
 Both are one run of an engine, as `planish bench` times it. The frame is a photograph, so NMS has real work. The bare
-network has only its decoded output. PLANISH_ZOO names the zoo.
+network has only its decoded output. PLANISH_ZOO names the zoo. Other flags go to `planish build`.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def as_nv12(rgb: np.ndarray) -> np.ndarray:
     return np.vstack([16 + y * 219 / 255, 128 + (chroma - 128) * 224 / 255]).round().astype(np.uint8)
 
 
-def build(folder: Path, zoo: Path, arguments: argparse.Namespace) -> dict[str, list[object]]:
+def build(folder: Path, zoo: Path, arguments: argparse.Namespace, flags: list[str]) -> dict[str, list[object]]:
     """Returns the arguments that run each engine."""
     model = onnx.load(zoo / "yolov5n/yolov5n_static.onnx")
     del model.graph.output[1:]
@@ -45,7 +45,7 @@ def build(folder: Path, zoo: Path, arguments: argparse.Namespace) -> dict[str, l
             runs[name] += ["--input", f"frames={folder}/{name}.npy"]
             common += ["--frames", name]
         if not engine.exists():
-            planish("build", folder / "bare.onnx", "-o", engine, "--precision", arguments.precision, *common)
+            planish("build", folder / "bare.onnx", "-o", engine, "--precision", arguments.precision, *common, *flags)
     return runs
 
 
@@ -56,11 +56,11 @@ def main() -> int:
     parser.add_argument("--picture", default="images/bus.jpg", help="within the zoo")
     parser.add_argument("--rounds", type=int, default=3, help="turns of each engine; its best median counts")
     parser.add_argument("--folder", type=Path, help="keep the engines here, and use those that are there")
-    arguments = parser.parse_args()
+    arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        runs = build(folder, Path(os.environ["PLANISH_ZOO"]), arguments)
+        runs = build(folder, Path(os.environ["PLANISH_ZOO"]), arguments, flags)
         times = dict.fromkeys(runs, float("inf"))
         for name in list(runs) * arguments.rounds:
             report = json.loads(planish("bench", *runs[name], "--seconds", 0.3, "--json"))

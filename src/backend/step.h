@@ -36,7 +36,7 @@ struct Operand {
 //   copy, cast and transposition is one of these.
 // - MatMul, Reduce, Softmax, Gather and Resize: any strides. A product with a constant matrix arrives as a Conv.
 // - Norm and Attention: rows lie as pixels do, at any aligned strides (a mask's at any); q, k, v as a Conv's input.
-// - Any other op: dense. Concat, View and ops with no output elements never become steps; inputs may be empty.
+// - Any other op: dense, but for a table of boxes. Concat, View and empty results make no step; inputs may be empty.
 // - An output overlaps no other operand, and the gaps in its layout belong to other tensors: never write to them,
 //   and never let what they hold reach a result.
 struct Step {

@@ -48,7 +48,7 @@ class BestClassKernel final : public TaskKernel {
   static constexpr int64_t kBoxes = 1024;
 
   void run_task(const Launch& launch, int64_t task, std::byte* /*scratch*/) const override {
-    step_.op.as<BestClass>()->find(floats(launch.inputs[0]), step_.inputs[0].shape(), task * kBoxes,
+    step_.op.as<BestClass>()->find(floats(launch.inputs[0]), step_.inputs[0].layout, task * kBoxes,
                                    std::min((task + 1) * kBoxes, boxes_), floats(launch.outputs[0]),
                                    integers(launch.outputs[1]));
   }
@@ -68,7 +68,7 @@ class SuppressKernel final : public TaskKernel {
   void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
     std::span<const float> thresholds;
     if (launch.inputs.size() > 4) thresholds = std::span(floats(launch.inputs[4]), step_.inputs[4].layout.count());
-    op_.select({step_.inputs[0].shape(), floats(launch.inputs[0]), floats(launch.inputs[1]), integers(launch.inputs[2]),
+    op_.select({step_.inputs[0].layout, floats(launch.inputs[0]), floats(launch.inputs[1]), integers(launch.inputs[2]),
                 fittings(launch.inputs[3]), thresholds, floats(launch.outputs[0]), integers(launch.outputs[1]),
                 integers(launch.outputs[2])},
                task, reinterpret_cast<uint64_t*>(scratch));

@@ -7,6 +7,7 @@
 #include "base/math.h"
 #include "engine/storage.h"
 #include "ir/ops/attention.h"
+#include "ir/ops/best_class.h"
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/gather.h"
@@ -18,6 +19,7 @@
 #include "ir/ops/reduce.h"
 #include "ir/ops/resize.h"
 #include "ir/ops/softmax.h"
+#include "ir/ops/suppress.h"
 #include "ir/ops/view.h"
 
 namespace planish {
@@ -38,6 +40,7 @@ Arrangement output_arrangement(const Op& op) {
 
 Arrangement input_arrangement(const Node& node, size_t index) {
   if (is_mask(node, index)) return Arrangement::kAny;
+  if (index == 0 && (node.op.as<BestClass>() || node.op.as<Suppress>())) return Arrangement::kAny;
   if (!node.op.as<Conv>()) return output_arrangement(node.op);
   if (index == 0) return is_stem(node) ? Arrangement::kAny : Arrangement::kPixels;
   return index < Conv::kOperands ? Arrangement::kDense : Arrangement::kAny;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "base/tensor.h"
+#include "ir/layout.h"
 
 namespace planish {
 
@@ -31,8 +32,8 @@ struct BoxTable {
     return scoring == Scoring::kListed ? 6 : classes + (scoring == Scoring::kClasses ? 4 : 5);
   }
 
-  Row row(const float* table, const Shape& shape, int64_t picture, int64_t box) const {
-    return {table + picture * shape[1] * shape[2] + box * (transposed ? 1 : shape[2]), transposed ? shape[2] : 1};
+  Row row(const float* table, const Strides& strides, int64_t picture, int64_t box) const {
+    return {table + picture * strides[0] + box * strides[transposed ? 2 : 1], strides[transposed ? 1 : 2]};
   }
   float score(Row row, int64_t class_id) const {
     return scoring == Scoring::kClasses ? row[4 + class_id] : row[4] * row[5 + class_id];

@@ -1,4 +1,5 @@
-// The parameters of letterbox.cuh and boxes.cuh. Every operand is dense. The ops in ir/ops say what they mean.
+// The parameters of letterbox.cuh and boxes.cuh. Every operand but the table is dense. The ops in ir/ops say what they
+// mean.
 #pragma once
 
 #include "base.h"

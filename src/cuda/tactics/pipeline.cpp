@@ -43,11 +43,11 @@ Candidate letterbox(const Letterbox& op, const Step& step) {
                    });
 }
 
-TableParams table_params(const BoxTable& table, const Shape& shape) {
-  return {.picture_stride = shape[1] * shape[2],
-          .boxes = static_cast<int>(table.boxes(shape)),
-          .box_stride = static_cast<int>(table.transposed ? 1 : shape[2]),
-          .field_stride = static_cast<int>(table.transposed ? shape[2] : 1),
+TableParams table_params(const BoxTable& table, const Layout& layout) {
+  return {.picture_stride = layout.strides[0],
+          .boxes = static_cast<int>(table.boxes(layout.shape)),
+          .box_stride = static_cast<int>(layout.strides[table.transposed ? 2 : 1]),
+          .field_stride = static_cast<int>(layout.strides[table.transposed ? 1 : 2]),
           .class_count = static_cast<int>(table.classes),
           .first_extra = static_cast<int>(table.first_extra()),
           .scoring = static_cast<Scoring>(table.scoring),
@@ -61,7 +61,7 @@ void bind_table(TableParams& table, const std::byte* values, std::span<std::byte
 }
 
 Candidate best_class(const BestClass& op, const Step& step) {
-  const TableParams table = table_params(op.table, step.inputs[0].shape());
+  const TableParams table = table_params(op.table, step.inputs[0].layout);
   const auto total = static_cast<int>(step.outputs[0].layout.count());
   return launching(
       "best_class", Source("boxes.cuh", "BestClass"), BestClassParams{table, Divisor::of(table.boxes), total, op.least},
@@ -71,7 +71,7 @@ Candidate best_class(const BestClass& op, const Step& step) {
 
 Candidate suppress(const Suppress& op, const Step& step) {
   const SuppressParams params{
-      .table = table_params(op.table, step.inputs[0].shape()),
+      .table = table_params(op.table, step.inputs[0].layout),
       .threshold_count = static_cast<int>(step.inputs.size() > 4 ? step.inputs[4].shape()[0] : 0),
       .confidence = op.confidence,
       .iou = op.iou,
@@ -101,7 +101,9 @@ void add_pipeline(const Request& request, Candidates& found) {
   // Fittings are loaded as vectors.
   const auto is_aligned = [&](int input) { return step.inputs[input].layout.offset % 4 == 0; };
   if (const auto* op = step.op.as<Letterbox>(); op && is_aligned(1)) found.push_back(letterbox(*op, step));
-  if (step.inputs[0].dtype != DType::kFloat32 || step.outputs[0].dtype != DType::kFloat32) return;
+  if (step.inputs[0].dtype != DType::kFloat32 || step.outputs[0].dtype != DType::kFloat32 ||
+      step.inputs[0].layout.end() > kMaxIndex)
+    return;
   if (const auto* op = step.op.as<BestClass>()) found.push_back(best_class(*op, step));
   if (const auto* op = step.op.as<Suppress>(); op && is_aligned(3)) found.push_back(suppress(*op, step));
 }

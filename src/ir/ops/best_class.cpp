@@ -11,15 +11,15 @@ std::vector<TensorType> BestClass::infer(Types inputs) const {
 }
 
 void BestClass::reference(Tensors inputs, Tensors outputs) const {
-  find(inputs[0].as<float>().data(), inputs[0].shape(), 0, outputs[0].count(), outputs[0].as<float>().data(),
-       outputs[1].as<int32_t>().data());
+  find(inputs[0].as<float>().data(), Layout::dense(inputs[0].shape()), 0, outputs[0].count(),
+       outputs[0].as<float>().data(), outputs[1].as<int32_t>().data());
 }
 
-void BestClass::find(const float* values, const Shape& shape, int64_t first, int64_t end, float* scores,
+void BestClass::find(const float* values, const Layout& layout, int64_t first, int64_t end, float* scores,
                      int32_t* classes) const {
-  const int64_t boxes = table.boxes(shape);
+  const int64_t boxes = table.boxes(layout.shape);
   for (int64_t i = first; i < end; ++i) {
-    const BoxTable::Row row = table.row(values, shape, i / boxes, i % boxes);
+    const BoxTable::Row row = table.row(values, layout.strides, i / boxes, i % boxes);
     float best = least;
     int32_t class_id = 0;
     if (table.scoring == BoxTable::Scoring::kListed) {

@@ -18,7 +18,8 @@ struct BestClass {
   void reference(Tensors inputs, Tensors outputs) const;
 
   // Boxes [first, end), counting through all pictures.
-  void find(const float* values, const Shape& shape, int64_t first, int64_t end, float* scores, int32_t* classes) const;
+  void find(const float* values, const Layout& layout, int64_t first, int64_t end, float* scores,
+            int32_t* classes) const;
 };
 
 }  // namespace planish

@@ -104,7 +104,7 @@ class Selection {
   }
 
  private:
-  BoxTable::Row row(int64_t box) const { return op_.table.row(at_.values, at_.shape, picture_, box); }
+  BoxTable::Row row(int64_t box) const { return op_.table.row(at_.values, at_.layout.strides, picture_, box); }
   int32_t box_of(uint64_t key) const { return static_cast<int32_t>(~static_cast<uint32_t>(key) / per_box_); }
   int32_t class_of(uint64_t key) const {
     return op_.every_class ? static_cast<int32_t>(~static_cast<uint32_t>(key) % per_box_)
@@ -117,7 +117,7 @@ class Selection {
   const Suppress& op_;
   const Suppress::Operands& at_;
   const int64_t picture_;
-  const int64_t boxes_ = op_.table.boxes(at_.shape);
+  const int64_t boxes_ = op_.table.boxes(at_.layout.shape);
   const uint32_t per_box_ = op_.every_class ? op_.table.classes : 1;
   const int64_t first_extra_ = op_.table.first_extra();
 };
@@ -142,7 +142,8 @@ std::vector<TensorType> Suppress::infer(Types inputs) const {
 }
 
 void Suppress::reference(Tensors inputs, Tensors outputs) const {
-  const Operands operands{inputs[0].shape(),
+  const Layout layout = Layout::dense(inputs[0].shape());
+  const Operands operands{layout,
                           inputs[0].as<float>().data(),
                           inputs[1].as<float>().data(),
                           inputs[2].as<int32_t>().data(),
@@ -151,9 +152,8 @@ void Suppress::reference(Tensors inputs, Tensors outputs) const {
                           outputs[0].as<float>().data(),
                           outputs[1].as<int32_t>().data(),
                           outputs[2].as<int32_t>().data()};
-  const Tensor keys({DType::kUint64, {most_keys(operands.shape)}});
-  for (int64_t picture = 0; picture < operands.shape[0]; ++picture)
-    select(operands, picture, keys.as<uint64_t>().data());
+  const Tensor keys({DType::kUint64, {most_keys(layout.shape)}});
+  for (int64_t picture = 0; picture < layout.shape[0]; ++picture) select(operands, picture, keys.as<uint64_t>().data());
 }
 
 int64_t Suppress::most_keys(const Shape& shape) const { return table.boxes(shape) * (every_class ? table.classes : 1); }

@@ -35,7 +35,7 @@ struct Suppress {
   void reference(Tensors inputs, Tensors outputs) const;
 
   struct Operands {
-    const Shape& shape;  // Of the table.
+    const Layout& layout;  // Of the table.
     const float* values;
     const float* scores;
     const int32_t* classes;
