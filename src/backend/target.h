@@ -14,6 +14,7 @@ struct TargetTraits {
   std::string model;            // Timings hold for this, which includes the kind and, on a CPU, the number of threads.
   int64_t pixel_alignment = 1;  // In bytes; see Step.
   bool host_memory = false;     // Whether the host can dereference its addresses.
+  bool stores_narrow = true;    // If not, activations stay float32 at any precision, and kernels round what they read.
 };
 
 // What the scheduler knows of a step beyond the step itself.

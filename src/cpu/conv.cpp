@@ -7,7 +7,7 @@
 #include "base/math.h"
 #include "cpu/direct_conv.h"
 #include "cpu/filters.h"
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/pairs.h"
 #include "cpu/tactics.h"
 #include "cpu/winograd_conv.h"
 
@@ -18,6 +18,9 @@ constexpr uint32_t kWeightsPacked = 1 << 1;
 
 // The tuner times a step alone with warm caches, which flatters Winograd: it is offered only if it may well win.
 constexpr double kWinogradMargin = 1.1;
+// Roughly, of the time that floats take.
+constexpr double kPairsShare = 0.55;
+constexpr double kTilesShare = 0.2;
 
 // The estimates are in cycles of a core that does two multiply-adds or two loads in each.
 struct Candidate {
@@ -59,24 +62,31 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
   if (!geometry || !has_plain_filters(step)) return {};
   const GemmKernels& gemm = gemm_kernels(machine.isa);
   const int64_t products = geometry->pixels() * geometry->taps() * step.inputs[1].shape()[1];
+  const bool pairs = step.precision == Precision::kBf16 && machine.isa >= Isa::kAvx512Bf16 && step.inputs[1].constant &&
+                     geometry->channel_step == 1 && step.inputs[1].shape()[1] % 2 == 0;
 
   std::vector<Candidate> found;
   size_t panel_count = 0;
   for (int vectors = 2; vectors <= gemm.max_vectors; ++vectors) {
     const std::vector<Panel> panels = panels_of(step, gemm.lanes, vectors);
     if (std::exchange(panel_count, panels.size()) == panels.size()) continue;  // No wider than the tile before.
-    const auto tactic = [&](std::string_view method, auto make) {
-      return Tactic{.name = fmt::format("{} {}x{}", method, gemm.tile_rows[vectors], vectors * gemm.lanes),
+    // Without an arithmetic, it is Winograd.
+    const auto tactic = [&](std::string_view method, std::optional<Arithmetic> arithmetic) {
+      const int64_t rows = arithmetic == Arithmetic::kTiles ? 2 * kTileSide : gemm.tile_rows[vectors];
+      return Tactic{.name = fmt::format("{} {}x{}", method, rows, vectors * gemm.lanes),
                     .packed_inputs = step.inputs[1].constant ? kWeightsPacked : 0,
-                    .prepare = [&machine, &step, geometry, vectors, make](WeightStore& weights) {
-                      return make(machine, step, *geometry, vectors, weights);
+                    .prepare = [&machine, &step, geometry, vectors, arithmetic](WeightStore& weights) {
+                      return arithmetic ? make_direct_conv(machine, step, *geometry, vectors, *arithmetic, weights)
+                                        : make_winograd_conv(machine, step, *geometry, vectors, weights);
                     }};
     };
     const double direct = static_cast<double>(products) * row_cycles(gemm, panels);
-    found.push_back({direct, true, tactic("direct", make_direct_conv)});
+    found.push_back({direct, true, tactic("direct", Arithmetic::kFloats)});
+    if (pairs) found.push_back({direct * kPairsShare, false, tactic("bf16", Arithmetic::kPairs)});
+    if (pairs && machine.isa == Isa::kAmx && vectors == 2 && step.op.as<Conv>()->groups == 1)
+      found.push_back({direct * kTilesShare, false, tactic("amx", Arithmetic::kTiles)});
     if (!suits_winograd(step, *geometry)) continue;
-    Candidate winograd = {winograd_cycles(step, *geometry, gemm, panels), false,
-                          tactic("winograd", make_winograd_conv)};
+    Candidate winograd = {winograd_cycles(step, *geometry, gemm, panels), false, tactic("winograd", std::nullopt)};
     if (winograd.cycles < kWinogradMargin * direct || winograd.tactic.name == query.wanted)
       found.push_back(std::move(winograd));
   }

@@ -7,7 +7,7 @@
 #include "base/math.h"
 #include "cpu/epilogue.h"
 #include "cpu/filters.h"
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/pairs.h"
 #include "cpu/patch.h"
 #include "cpu/walk.h"
 #include "ir/ops/conv.h"
@@ -22,30 +22,43 @@ constexpr int64_t kFinishColumns = 64;  // The epilogue follows the sums this cl
 
 class DirectConv final : public TaskKernel {
  public:
-  DirectConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, WeightStore& weights)
+  DirectConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, Arithmetic arithmetic,
+             WeightStore& weights)
       : TaskKernel(machine),
         gemm_(gemm_kernels(machine.isa)),
         geometry_(geometry),
         panels_(panels_of(step, gemm_.lanes, vectors)),
         filter_shape_(step.inputs[1].shape()),
-        filters_(step.inputs[1].constant ? packed_filters(weights, step, panels_) : nullptr),
-        group_channels_(filter_shape_[1]) {
+        tiles_(arithmetic == Arithmetic::kTiles ? &pair_kernels(machine.isa) : nullptr) {
+    const bool pairs = arithmetic != Arithmetic::kFloats;
+    multiply_ = tiles_ ? tiles_->multiply_tiles : pairs ? gemm_.multiply_pairs : gemm_.multiply;
+    if (step.inputs[1].constant) filters_ = (pairs ? paired_filters : packed_filters)(weights, step, panels_);
+    group_channels_ = filter_shape_[1] / (pairs ? 2 : 1);
+    panel_depth_ = round_up(geometry.taps() * group_channels_, pairs ? kTileSide : 1);
     const Conv& conv = *step.op.as<Conv>();
     for (size_t i = 0; i < step.outputs.size(); ++i) epilogues_.emplace_back(machine.isa, step, conv.epilogue, i, 1);
     reserve(epilogues_[0].scratch_bytes());
 
     const std::optional<int64_t> pitch = step.inputs[0].layout.pixel_pitch();
-    const bool in_place = pitch && conv.window == Window::unit(conv.window.rank());
-    if (in_place) {  // All the pixels are then one long row.
+    const bool one_row = pitch && conv.window == Window::unit(conv.window.rank());
+    if (one_row) {  // All the pixels are then one long row.
       const int64_t pixels = geometry.pixels();
       geometry_ = {.channels = geometry.channels, .x = {.input = pixels, .output = pixels, .step = *pitch}};
     }
-    cut_boxes(machine, gemm_.tile_rows[panels_[0].width / gemm_.lanes]);
-    if (!in_place) {
-      patch_.emplace(machine.isa, geometry_, height_, width_);
+    cut_boxes(machine, tiles_ ? 2 * kTileSide : gemm_.tile_rows[panels_[0].width / gemm_.lanes]);
+    if (!one_row || pairs) {
+      patch_.emplace(machine.isa, geometry_, height_, width_, pairs);
       patch_at_ = reserve(patch_->floats() * static_cast<int64_t>(sizeof(float)));
     }
     list_offsets();
+    if (tiles_) {
+      // AMX wants evenly spaced rows, in whole tiles: the patch, if it is such a matrix, or else a copy of each window.
+      const bool is_matrix = one_row && panel_depth_ == group_channels_;
+      matrix_offsets_[1] = is_matrix ? patch_->pixel_offset(0, 1) : (panel_depth_ / kTileSide | 1) * kTileSide;
+      const int64_t rows = is_matrix ? 2 * kTileSide : round_up(height_ * width_, 2 * kTileSide);
+      const int64_t room = reserve(rows * matrix_offsets_[1] * int64_t{sizeof(float)});
+      matrix_at_ = is_matrix ? patch_at_ : room;
+    }
     if (!filters_) panel_at_ = reserve(std::ssize(depth_offsets_) * vectors * gemm_.lanes * int64_t{sizeof(float)});
 
     const auto panels = static_cast<int64_t>(panels_.size());
@@ -123,11 +136,25 @@ class DirectConv final : public TaskKernel {
     }
   }
 
+  void copy_windows(const float* patch, int64_t pixels, float* matrix) const {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      float* const row = matrix + pixel * matrix_offsets_[1];
+      for (size_t k = 0; k < depth_offsets_.size(); k += group_channels_)
+        std::copy_n(patch + row_offsets_[pixel] + depth_offsets_[k], group_channels_, row + k);
+      std::fill(row + depth_offsets_.size(), row + panel_depth_, 0.0F);
+    }
+  }
+
   void run_task(const Launch& launch, int64_t index, std::byte* scratch) const override {
     const Task task = task_at(launch, index);
     if (patch_) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
     const float* a = patch_ ? floats(scratch + patch_at_) : task.image + task.x.begin * geometry_.x.step;
-    const auto depth = static_cast<int64_t>(depth_offsets_.size());
+    const int64_t depth = tiles_ ? panel_depth_ : std::ssize(depth_offsets_);
+    if (tiles_) {
+      if (matrix_at_ != patch_at_) copy_windows(a, task.pixels, floats(scratch + matrix_at_));
+      a = floats(scratch + matrix_at_);
+      tiles_->begin_tiles();
+    }
 
     Lookahead lookahead;
     if (index + 1 < tasks()) {
@@ -136,38 +163,45 @@ class DirectConv final : public TaskKernel {
       for_each_run(next, INT64_MAX, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
         epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
       });
-      lookahead.pace(gemm_.steps(task.pixels, depth, task.panels[0].width) * std::ssize(task.panels));
+      const int64_t rows = tiles_ ? ceil_div(task.pixels, 4) : task.pixels;  // A block of tiles is four register tiles.
+      lookahead.pace(gemm_.steps(rows, depth, task.panels[0].width) * std::ssize(task.panels));
     }
 
     for_each_run(task, kFinishColumns, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
       const Epilogue& epilogue = epilogues_[panels[0].output];
       for (const Panel& panel : panels) {
-        float* b = filters_ ? floats(filters_.get()) + panel.before * depth : floats(scratch + panel_at_);
+        float* b = filters_ ? floats(filters_.get()) + panel.before * panel_depth_ : floats(scratch + panel_at_);
         if (!filters_) pack_panel(floats(launch.inputs[1]), filter_shape_, panel, b);
-        gemm_.multiply({.a = a + panel.group * group_channels_ * channel_step_,
-                        .row_offsets = row_offsets_.data(),
-                        .depth_offsets = depth_offsets_.data(),
-                        .b = b,
-                        .bias = floats(launch.inputs[2]) + panel.filter,
-                        .rows = task.pixels,
-                        .depth = depth,
-                        .columns = panel.columns,
-                        .sink = epilogue.sink(launch, task.pixel, panel.channel),
-                        .lookahead = &lookahead});
+        multiply_({.a = a + panel.group * group_channels_ * channel_step_,
+                   .row_offsets = tiles_ ? matrix_offsets_.data() : row_offsets_.data(),
+                   .depth_offsets = depth_offsets_.data(),
+                   .b = b,
+                   .bias = floats(launch.inputs[2]) + panel.filter,
+                   .rows = task.pixels,
+                   .depth = depth,
+                   .columns = panel.columns,
+                   .sink = epilogue.sink(launch, task.pixel, panel.channel),
+                   .lookahead = &lookahead});
       }
       epilogue.finish(launch, region, scratch);
     });
+    if (tiles_) tiles_->end_tiles();
   }
 
   const GemmKernels& gemm_;
   Geometry geometry_;
   std::vector<Panel> panels_;
   const Shape& filter_shape_;
+  const PairKernels* tiles_;  // Null without AMX.
+  void (*multiply_)(const Product& product);
   Memory filters_;  // Null if the weights are not constant: then a task packs each of its panels.
   int64_t panel_at_ = 0;
-  int64_t group_channels_;
-  std::vector<Epilogue> epilogues_;  // For each output.
-  int64_t height_ = 1;               // Of a box.
+  int64_t group_channels_;  // Or their pairs, as in every depth.
+  int64_t panel_depth_;
+  int64_t matrix_at_ = 0;
+  std::array<int64_t, 2> matrix_offsets_ = {};  // Of its first rows.
+  std::vector<Epilogue> epilogues_;             // For each output.
+  int64_t height_ = 1;                          // Of a box.
   int64_t width_ = 1;
   int64_t boxes_ = 1;
   int64_t chunk_panels_ = 1;
@@ -181,8 +215,8 @@ class DirectConv final : public TaskKernel {
 }  // namespace
 
 std::shared_ptr<const Kernel> make_direct_conv(const Machine& machine, const Step& step, const Geometry& geometry,
-                                               int vectors, WeightStore& weights) {
-  return std::make_shared<const DirectConv>(machine, step, geometry, vectors, weights);
+                                               int vectors, Arithmetic arithmetic, WeightStore& weights) {
+  return std::make_shared<const DirectConv>(machine, step, geometry, vectors, arithmetic, weights);
 }
 
 }  // namespace planish::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "cpu/kernels/pairs.h"
 #include "ir/ops/conv.h"
 
 namespace planish::cpu {
@@ -72,6 +73,22 @@ void pack_panel(const float* weights, const Shape& shape, const Panel& panel, fl
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
   return weights.get(*step.inputs[1].constant, packing_name("taps", step, panels),
                      [&](const Tensor& tensor) { return pack(tensor, step, panels); });
+}
+
+Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
+  return weights.get(*step.inputs[1].constant, packing_name("pairs", step, panels), [&](const Tensor& tensor) {
+    const Tensor taps = pack(tensor, step, panels);
+    const int64_t depth = taps.shape()[1];
+    Tensor pairs = Tensor::zeros({DType::kBFloat16, {taps.shape()[0], round_up(depth, 2 * kTileSide)}});
+    for (const Panel& panel : panels) {
+      const float* source = taps.as<float>().data() + panel.before * depth;
+      BFloat16* target = pairs.as<BFloat16>().data() + panel.before * pairs.shape()[1];
+      for (int64_t k = 0; k < depth; ++k)
+        for (int64_t i = 0; i < panel.width; ++i)
+          target[(k / 2 * panel.width + i) * 2 + k % 2] = BFloat16(source[k * panel.width + i]);
+    }
+    return pairs;
+  });
 }
 
 Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,

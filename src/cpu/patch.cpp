@@ -1,5 +1,7 @@
 #include "cpu/patch.h"
 
+#include "cpu/kernels/pairs.h"
+
 namespace planish::cpu {
 
 Patch::Cut::Cut(const WindowAxis& axis, int64_t box) {
@@ -12,13 +14,15 @@ Patch::Cut::Cut(const WindowAxis& axis, int64_t box) {
   tap_step = by_tap ? box : axis.dilation;
 }
 
-Patch::Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width)
+Patch::Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, bool pairs)
     : geometry_(geometry),
       z_(geometry.z, 1),
       y_(geometry.y, height),
       x_(geometry.x, width),
-      copy_(copy_kernel(isa, sizeof(float))) {
-  const int64_t channels = geometry.channels;
+      channels_(pairs ? geometry.channels / 2 : geometry.channels),
+      copy_(copy_kernel(isa, sizeof(float))),
+      narrow_(pairs ? pair_kernels(isa).narrow : nullptr) {
+  const int64_t channels = channels_;
   if (geometry.channel_step == 1) {
     // Pixels a large power of two apart would all fall in the same few sets of the cache.
     x_.pitch = channels % 128 == 0 ? channels + 16 : channels;
@@ -58,18 +62,21 @@ void Patch::fill_row(const float* row, int64_t x, float* target) const {
   static constexpr float kZero = 0;
   const Geometry& g = geometry_;
   for (int64_t piece = 0; piece < x_.pieces; ++piece, target += x_.length * x_.pitch) {
-    const auto copy = [&](const Block& source, int64_t begin, int64_t end) {
-      if (begin < end)
-        copy_(source, block_of(target + begin * x_.pitch, x_.pitch, channel_step_), end - begin, g.channels);
+    const auto place = [&](int64_t position) {
+      return block_of(target + position * x_.pitch, x_.pitch, channel_step_);
+    };
+    const auto clear = [&](int64_t begin, int64_t end) {
+      if (begin < end) copy_(block_of(&kZero, 0, 0), place(begin), end - begin, channels_);
     };
     const int64_t first = g.x.source(x, piece);
     const Range real = row != nullptr ? inside(first, x_.source_step, x_.length, g.x.input) : Range{};
-    copy(block_of(&kZero, 0, 0), 0, real.begin);
+    clear(0, real.begin);
     if (real.size() > 0) {
       const float* source = row + (first + real.begin * x_.source_step) * g.x.step;
-      copy(block_of(source, x_.source_step * g.x.step, g.channel_step), real.begin, real.end);
+      (narrow_ != nullptr ? narrow_ : copy_)(block_of(source, x_.source_step * g.x.step, g.channel_step),
+                                             place(real.begin), real.size(), g.channels);
     }
-    copy(block_of(&kZero, 0, 0), real.end, x_.length);
+    clear(real.end, x_.length);
   }
 }
 

@@ -10,8 +10,9 @@ namespace planish::cpu {
 // Copying costs little beside a convolution, and brings the input into the cache in order.
 class Patch {
  public:
-  // Boxes are one plane deep, `height` rows high and `width` pixels wide.
-  Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width);
+  // Boxes are one plane deep, `height` rows high and `width` pixels wide. With `pairs`, two adjacent channels are
+  // rounded to bfloat16 and count as one float.
+  Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, bool pairs);
 
   int64_t floats() const { return floats_; }
   int64_t channel_step() const { return channel_step_; }
@@ -45,7 +46,9 @@ class Patch {
   Cut z_, y_, x_;
   int64_t channel_step_ = 1;
   int64_t floats_ = 0;
+  int64_t channels_;  // Or pairs.
   Copy copy_;
+  Copy narrow_;  // Null without pairs.
 };
 
 }  // namespace planish::cpu

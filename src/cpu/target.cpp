@@ -43,14 +43,17 @@ class CpuTarget final : public Target {
                .name = cpu_name(),
                .kind = fmt::format("cpu-{}", name_of(machine_.isa)),
                .pixel_alignment = sizeof(float),
-               .host_memory = true};
+               .host_memory = true,
+               .stores_narrow = false};
     // Virtual machines give many generations of CPU one name; the size of the cache tells most of them apart.
     traits_.model = fmt::format("{}, L2 {} KiB, {}, {} threads", traits_.name, machine_.l2_bytes >> 10, traits_.kind,
                                 machine_.pool.threads());
   }
 
   const TargetTraits& traits() const override { return traits_; }
-  Precision precision_for(Precision /*wanted*/) const override { return Precision::kFp32; }
+  Precision precision_for(Precision wanted) const override {
+    return wanted == Precision::kBf16 && machine_.isa >= Isa::kAvx512Bf16 ? wanted : Precision::kFp32;
+  }
 
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {
     if (step.op.as<Pointwise>()) return pointwise_tactics(machine_, step);

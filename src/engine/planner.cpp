@@ -73,7 +73,10 @@ Planner::Planner(Target& target, WeightStore& weights, Precision precision, bool
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph);
-  return make_schedule(graph, precision_, target_.traits().pixel_alignment);
+  const TargetTraits& traits = target_.traits();
+  Schedule made = make_schedule(graph, traits.stores_narrow ? precision_ : Precision::kFp32, traits.pixel_alignment);
+  for (Step& step : made.steps) step.precision = precision_;
+  return made;
 }
 
 void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {

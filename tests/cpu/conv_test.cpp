@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "backend/candidates.h"
 #include "cpu/epilogue_form.h"
 #include "ir/ops/matmul.h"
@@ -103,6 +105,29 @@ TEST(CpuConv, WinogradComesFirstWhereItPaysAndNeverLast) {
     for (const Tactic& tactic : target->tactics(step_of({{1, 64, 2, 2}, 64, square_window(3, 1, 1)}), {}))
       EXPECT_TRUE(tactic.name.starts_with("direct"));
   }
+}
+
+TEST(CpuConv, InBFloat16AroundTheEdgesOfPairsAndTiles) {
+  const std::unique_ptr<Target> target = best_cpu_target();
+  if (target->precision_for(Precision::kBf16) != Precision::kBf16) GTEST_SKIP() << "this CPU has no bfloat16";
+  const auto check_narrow = [&](const ConvCase& problem) {
+    Step step = step_of(problem);
+    step.precision = Precision::kBf16;
+    const auto is_narrow = [](const Tactic& tactic) { return tactic.name.starts_with("bf16"); };
+    EXPECT_EQ(std::ranges::any_of(target->tactics(step, {}), is_narrow), problem.input[1] / problem.groups % 2 == 0);
+    expect_every_tactic_right(*target, step);
+  };
+  for (const int64_t rows : {1, 15, 16, 17, 32, 33, 49})
+    for (const int64_t filters : {1, 16, 17, 32, 81}) check_narrow({{1, 2 * rows, rows, 1}, filters, Window::unit(2)});
+  for (const int64_t depth : {7, 30, 256, 1100}) check_narrow({{2, depth, 23, 9}, 67, Window::unit(2)});
+  for (const Window& window :
+       {square_window(3, 1, 1), square_window(3, 2, 1), square_window(1, 2, 0), square_window(3, 2, 9, 9)})
+    for (const int64_t channels : {6, 32}) check_narrow({{2, channels, 19, 22}, 35, window});
+  check_narrow({{1, 8, 2, 400}, 9, square_window(3, 1, 1)});
+  check_narrow({{2, 12, 6, 7}, 57, square_window(3, 1, 1), 3});
+  check_narrow({{1, 16, 9, 9}, 100, square_window(3, 1, 1), 1, common_epilogues()[3], {5, 64, 31}});
+  for (const Expr& epilogue : {common_epilogues()[5], gated()})
+    check_narrow({{2, 64, 9, 10}, 83, Window::unit(2), 1, epilogue});
 }
 
 TEST(CpuConv, GroupsAndSplits) {

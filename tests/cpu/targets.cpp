@@ -9,19 +9,27 @@
 
 namespace planish::testing {
 
+namespace {
+
+std::vector<std::unique_ptr<Target>> targets_up_to(std::initializer_list<const char*> caps) {
+  std::vector<std::unique_ptr<Target>> found;
+  for (const char* cap : caps) {
+    setenv("PLANISH_CPU_ISA", cap, 1);
+    std::unique_ptr<Target> target = make_cpu_target(3);
+    if (found.empty() || found.back()->traits().kind != target->traits().kind) found.push_back(std::move(target));
+  }
+  unsetenv("PLANISH_CPU_ISA");
+  return found;
+}
+
+}  // namespace
+
 const std::vector<std::unique_ptr<Target>>& cpu_targets() {
-  static const std::vector<std::unique_ptr<Target>> targets = [] {
-    std::vector<std::unique_ptr<Target>> found;
-    for (const char* cap : {"baseline", "avx2", "avx512"}) {
-      setenv("PLANISH_CPU_ISA", cap, 1);
-      std::unique_ptr<Target> target = make_cpu_target(3);
-      if (found.empty() || found.back()->traits().kind != target->traits().kind) found.push_back(std::move(target));
-    }
-    unsetenv("PLANISH_CPU_ISA");
-    return found;
-  }();
+  static const std::vector<std::unique_ptr<Target>> targets = targets_up_to({"baseline", "avx2", "avx512"});
   return targets;
 }
+
+std::unique_ptr<Target> best_cpu_target() { return std::move(targets_up_to({"amx"})[0]); }
 
 void expect_right(const Step& step) {
   for (const std::unique_ptr<Target>& target : cpu_targets()) {

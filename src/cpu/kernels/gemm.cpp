@@ -42,17 +42,26 @@ struct Slab {
   Lookahead* lookahead;
 };
 
-template <int kRows, int kVectors>
+template <bool kPairs>
+HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
+  if constexpr (!kPairs) return hn::MulAdd(a, b, sum);
+#if HWY_TARGET == HWY_AVX3
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+  return sum;
+}
+
+template <bool kPairs, int kRows, int kVectors>
 HWY_INLINE void accumulate(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k, const float* b) {
   Vec weights[kVectors];
   PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vec x = splat(a[r][k]);
-    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<kPairs>(x, weights[v], sums[r][v]);
   }
 }
 
-template <int kRows, int kVectors>
+template <bool kPairs, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
   for (; row < end; row += kRows) {
     Vec sums[kRows][kVectors];
@@ -71,35 +80,36 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
       // Unrolling matters where two threads share a core's decoder. By hand, it makes GCC spill the sums.
       const int64_t* offsets = slab.depth_offsets + first;
       const int64_t count = std::min(kBurstDepth, slab.depth - first);
-      HWY_UNROLL(4) for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate(sums, a, offsets[k], b);
+      HWY_UNROLL(4)
+      for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kPairs>(sums, a, offsets[k], b);
     }
     put(sums, slab.sink, row, 0);
   }
 }
 
 // One tile of at most kRows rows.
-template <int kRows, int kVectors>
+template <bool kPairs, int kRows, int kVectors>
 HWY_INLINE void multiply_tile(Slab& slab, int64_t row, int64_t end) {
   if (end - row == kRows) {
-    multiply_tiles<kRows, kVectors>(slab, row, end);
+    multiply_tiles<kPairs, kRows, kVectors>(slab, row, end);
   } else if constexpr (kRows > 1) {
-    multiply_tile<kRows - 1, kVectors>(slab, row, end);
+    multiply_tile<kPairs, kRows - 1, kVectors>(slab, row, end);
   }
 }
 
-template <int kVectors>
+template <bool kPairs, int kVectors>
 HWY_INLINE void multiply_slab(Slab& slab, int64_t rows) {
   constexpr int kRows = kTileRows[kVectors];
   // The last two tiles share their rows evenly: a very short tile waits on the latency of its own sums.
   const int64_t whole = rows % kRows == 0 ? rows : std::max<int64_t>(0, rows / kRows - 1) * kRows;
   const int64_t middle = rows - whole > kRows ? (whole + rows) / 2 : whole;
-  if (whole > 0) multiply_tiles<kRows, kVectors>(slab, 0, whole);
+  if (whole > 0) multiply_tiles<kPairs, kRows, kVectors>(slab, 0, whole);
   if (whole == rows) return;
-  multiply_tile<kRows, kVectors>(slab, whole, middle);
-  multiply_tile<kRows, kVectors>(slab, middle, rows);
+  multiply_tile<kPairs, kRows, kVectors>(slab, whole, middle);
+  multiply_tile<kPairs, kRows, kVectors>(slab, middle, rows);
 }
 
-template <int kVectors>
+template <bool kPairs, int kVectors>
 void multiply_panel(const Product& product) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int64_t kRows = kTileRows[kVectors];
@@ -135,7 +145,7 @@ void multiply_panel(const Product& product) {
                    .ahead = reinterpret_cast<uintptr_t>(product.b + (k + depth) * kWidth),
                    .ahead_step = ahead_step,
                    .lookahead = product.lookahead};
-      multiply_slab<kVectors>(slab, rows);
+      multiply_slab<kPairs, kVectors>(slab, rows);
       k += depth;
     } while (k < product.depth);
     for (int64_t r = 0; ragged && r < rows; ++r)
@@ -144,16 +154,17 @@ void multiply_panel(const Product& product) {
   }
 }
 
-template <int kVectors>
+template <bool kPairs, int kVectors>
 void multiply(const Product& product) {
   if (product.columns > (kVectors - 1) * kLanes) {
-    multiply_panel<kVectors>(product);
+    multiply_panel<kPairs, kVectors>(product);
   } else if constexpr (kVectors > 1) {
-    multiply<kVectors - 1>(product);
+    multiply<kPairs, kVectors - 1>(product);
   }
 }
 
-constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<kMaxVectors>};
+constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<false, kMaxVectors>,
+                                  multiply<HWY_TARGET == HWY_AVX3, kMaxVectors>};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

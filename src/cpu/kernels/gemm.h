@@ -31,6 +31,7 @@ struct GemmKernels {
   int max_vectors;
   std::array<int, 5> tile_rows;  // Of the register tile, by the vectors in a row.
   void (*multiply)(const Product& product);
+  void (*multiply_pairs)(const Product& product);  // From Isa::kAvx512Bf16 on; see pairs.h.
 
   int64_t steps(int64_t rows, int64_t depth, int64_t width) const {
     return (1 + (rows - 1) / tile_rows[width / lanes]) * (1 + (depth - 1) / kBurstDepth);
