@@ -29,7 +29,7 @@ Sides scaled_size(const Framing& framing, Sides picture) {
 }  // namespace
 
 float Fitting::Axis::clipped(float position) const {
-  return std::min(std::max(to_picture(position), 0.0F), static_cast<float>(picture));
+  return std::fmin(std::fmax(to_picture(position), 0.0F), static_cast<float>(picture));
 }
 
 Sides Framing::frame_for(Sides picture) const {

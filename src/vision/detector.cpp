@@ -9,9 +9,14 @@
 namespace planish::vision {
 namespace {
 
-// A picture goes to the engine as it is, up to this many times the frame's pixels: 1920x1080 for 640x384. A larger one
-// is quicker to scale on the host than to copy.
-constexpr int64_t kRoom = 9;
+// The bytes that a picture may take for each pixel of its frame. Nine times the frame is 1920x1080 for 640x384, and a
+// larger picture is quicker to scale on the host than to copy.
+int64_t room_per_pixel(const ImageInput& input) {
+  constexpr int64_t kMostBytes = int64_t{1} << 29;  // Of a batch, unless its frames alone are more.
+  const Framing& framing = input.front.framing;
+  const int64_t frames = input.batch * framing.limit.width * framing.limit.height * Image::kChannels;
+  return Image::kChannels * (framing.fit == Fit::kNone ? 1 : std::clamp<int64_t>(kMostBytes / frames, 1, 9));
+}
 
 Sides sides_of(const Image& image) { return {image.width(), image.height()}; }
 
@@ -23,7 +28,7 @@ std::vector<onnx::ValueInfo> slot_inputs(const ImageInput& input, bool open) {
   const std::vector<onnx::Dimension> slots = {batch,
                                               axis(framing.least.height, framing.limit.height),
                                               axis(framing.least.width, framing.limit.width),
-                                              {open ? -1 : Image::kChannels * kRoom}};
+                                              {open ? -1 : room_per_pixel(input)}};
   return {{"pictures", DType::kUint8, slots}, {"fittings", DType::kInt32, {{batch, {Fitting::kFields}}}}};
 }
 
@@ -48,13 +53,12 @@ Detector::Detector(Blueprint& blueprint, const DetectOptions& options) : recipe_
   }
   onnx::add_tail(host_tail_ ? *host_tail_ : model, recipe_.tail, front.image);
   blueprint.model = std::make_shared<const onnx::Model>(std::move(model));
-  if (!host_front_) set_shape(blueprint, front.framing.frame_for(recipe_.had_frames.value_or(front.framing.limit)));
+  if (!host_front_)
+    set_shape(blueprint, recipe_.had_frames ? front.framing.frame_for(*recipe_.had_frames) : input().usual_frame());
 }
 
 TensorType Detector::slots(int64_t pictures, Sides frame) const {
-  const bool as_it_is = input().front.framing.fit == Fit::kNone;
-  return {DType::kUint8,
-          {pictures, frame.height, frame.width, Image::kChannels * (as_it_is && host_front_ ? 1 : kRoom)}};
+  return {DType::kUint8, {pictures, frame.height, frame.width, room_per_pixel(input())}};
 }
 
 std::vector<TensorType> Detector::engine_inputs(int64_t pictures, Sides frame) const {

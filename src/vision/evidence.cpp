@@ -15,15 +15,6 @@ onnx::Stage first_stage(const onnx::Model& network, const ImageInput& input) {
   return onnx::Lowering(network, specs).next();
 }
 
-int64_t count_nodes(const onnx::Graph& graph, std::string_view op) {
-  int64_t count = 0;
-  for (const onnx::Node& node : graph.nodes) {
-    count += node.op_type == op ? 1 : 0;
-    for (const onnx::Graph* inner : onnx::subgraphs_of(node)) count += count_nodes(*inner, op);
-  }
-  return count;
-}
-
 // Backwards from the first output, along its values and not its shapes.
 void trace_last_ops(const onnx::Graph& graph, HeadEvidence& evidence) {
   const std::set<std::string_view> weighted = {"Conv", "ConvTranspose", "Gemm", "MatMul", "QLinearConv"};
@@ -41,6 +32,15 @@ void trace_last_ops(const onnx::Graph& graph, HeadEvidence& evidence) {
 }
 
 }  // namespace
+
+int64_t count_nodes(const onnx::Graph& graph, std::string_view op) {
+  int64_t count = 0;
+  for (const onnx::Node& node : graph.nodes) {
+    count += node.op_type == op ? 1 : 0;
+    for (const onnx::Graph* inner : onnx::subgraphs_of(node)) count += count_nodes(*inner, op);
+  }
+  return count;
+}
 
 std::string HeadEvidence::text() const {
   std::string text;
@@ -78,20 +78,20 @@ HeadEvidence evidence_of(const onnx::Model& network, const ImageInput& input) {
 }
 
 int64_t classes_chosen_among(const onnx::Model& network, const ImageInput& input) {
-  const std::vector<onnx::Node>& nodes = network.graph.nodes;
-  const auto chooser = std::find_if(nodes.rbegin(), nodes.rend(), [](const onnx::Node& node) {
-    return node.op_type == "ArgMax" || node.op_type == "ReduceMax" || node.op_type == "EfficientNMS_TRT";
-  });
-  // TensorFlow suppresses each class by itself.
-  if (const int64_t count = count_nodes(network.graph, "NonMaxSuppression"); count > 1) return count;
-  if (chooser == nodes.rend()) return 0;
-  const bool is_plugin = chooser->op_type == "EfficientNMS_TRT";
+  const onnx::Node* chooser = nullptr;
+  for (const onnx::Node* node : onnx::live_nodes(network.graph))
+    for (const char* op : {"ArgMax", "ReduceMax", "EfficientNMS_TRT"})
+      if (node->op_type == op && !node->inputs.empty()) chooser = node;
+  if (!chooser) return 0;
+  const bool is_plugin = chooser->op_type == "EfficientNMS_TRT" && chooser->inputs.size() > 1;
   onnx::Model scores = network;
-  scores.graph.outputs = {{chooser->inputs.at(is_plugin ? 1 : 0)}, {chooser->outputs.at(0)}};
+  scores.graph.outputs = {{chooser->inputs[is_plugin ? 1 : 0]}, {chooser->outputs[0]}};
   const onnx::Stage stage = first_stage(scores, input);
   if (!stage.last()) return 0;
   const Value* all = stage.graph.outputs()[0];
-  return is_plugin ? all->shape().back() : all->count() / std::max<int64_t>(stage.graph.outputs()[1]->count(), 1);
+  const int64_t classes =
+      is_plugin ? all->shape().back() : all->count() / std::max<int64_t>(stage.graph.outputs()[1]->count(), 1);
+  return classes <= kMostClasses ? classes : 0;
 }
 
 }  // namespace planish::vision

@@ -7,6 +7,8 @@
 
 namespace planish::vision {
 
+inline constexpr int64_t kMostClasses = 1 << 20;
+
 struct HeadEvidence {
   struct Output {
     std::string name;
@@ -33,6 +35,8 @@ struct HeadEvidence {
 };
 
 HeadEvidence evidence_of(const onnx::Model& network, const ImageInput& input);
+
+int64_t count_nodes(const onnx::Graph& graph, std::string_view op);  // In its subgraphs too.
 
 // Of a network that lists a class for each box: how many it chooses among, as far as its graph shows; else 0.
 int64_t classes_chosen_among(const onnx::Model& network, const ImageInput& input);

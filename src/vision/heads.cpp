@@ -51,7 +51,7 @@ bool ends_with(const HeadEvidence& model, std::initializer_list<const char*> ops
 }
 
 Reading with_classes(Reading tail, int64_t classes) {
-  if (!tail || classes < 1 || classes > INT16_MAX * 16) return std::nullopt;
+  if (!tail || classes < 1 || classes > kMostClasses) return std::nullopt;
   tail->classes = static_cast<int>(classes);
   return tail;
 }
@@ -104,6 +104,13 @@ Reading named(const HeadEvidence& model, std::initializer_list<std::string_view>
   return plain(model) && tail.sources.size() == names.size() ? Reading(tail) : std::nullopt;
 }
 
+// All the outputs, if there are so many.
+Reading in_order(const HeadEvidence& model, size_t count) {
+  Tail tail;
+  for (const Output& output : model.outputs) tail.sources.push_back(output.name);
+  return plain(model) && tail.sources.size() == count ? Reading(tail) : std::nullopt;
+}
+
 // Nothing is left over: the names agree, and any other outputs are the raw levels that older YOLOv5 exports add.
 bool explains(const HeadEvidence& model, const Tail& tail) {
   return (model.named_classes == 0 || tail.classes == 0 || model.named_classes == tail.classes) &&
@@ -142,10 +149,8 @@ bool is_yolov7_nms(const HeadEvidence& model, const Tail& tail) {
 
 Reading read_efficient_nms(const HeadEvidence& model) {
   if (const Reading tail = named(model, {"num_dets", "det_boxes", "det_scores", "det_classes"})) return tail;
-  if (!plain(model) || model.outputs.size() != 4 || is_float(model.outputs[0].dtype)) return std::nullopt;
-  Tail tail;
-  for (const Output& output : model.outputs) tail.sources.push_back(output.name);
-  return tail;
+  const Reading tail = in_order(model, 4);
+  return tail && !is_float(model.outputs[0].dtype) ? tail : std::nullopt;
 }
 
 bool is_efficient_nms(const HeadEvidence& /*model*/, const Tail& tail) { return tail.sources[0] == "num_dets"; }
@@ -216,8 +221,13 @@ bool is_detr(const HeadEvidence& model, const Tail& /*tail*/) {
   return extent(model, 1) == kQueries && !model.deformable && named(model, {"logits", "pred_boxes"});
 }
 
-Reading read_lists(const HeadEvidence& model) { return named(model, {"boxes", "scores", "labels"}); }
-bool is_lists(const HeadEvidence& model, const Tail& /*tail*/) { return model.takes_sizes; }
+Reading read_lists(const HeadEvidence& model) {
+  if (const Reading tail = named(model, {"boxes", "scores", "labels"})) return tail;
+  const Reading tail = in_order(model, 3);
+  return tail && !model.outputs[0].shape.empty() && model.outputs[0].shape.back() == kBoxFields ? tail : std::nullopt;
+}
+
+bool is_lists(const HeadEvidence& model, const Tail& tail) { return model.takes_sizes && tail.sources[0] == "boxes"; }
 
 Reading read_ssd(const HeadEvidence& model) {
   return named(model, {"num_detections", "detection_boxes", "detection_scores", "detection_classes"});

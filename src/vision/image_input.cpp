@@ -46,6 +46,11 @@ Shape read_inputs(const onnx::Model& model, onnx::Front& front) {
 
 }  // namespace
 
+Sides ImageInput::usual_frame() const {
+  constexpr Sides kPicture = {640, 480};
+  return front.framing.fit == Fit::kNone ? front.framing.frame_for(kPicture) : front.framing.limit;
+}
+
 std::vector<TensorType> ImageInput::types_for(const onnx::Model& network, int64_t pictures, Sides frame) const {
   std::vector<TensorType> types;
   for (const onnx::ValueInfo& input : network.graph.inputs)

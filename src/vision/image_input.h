@@ -11,6 +11,7 @@ struct ImageInput {
   int64_t batch = 1;        // The most pictures in a run.
   int64_t least_batch = 1;  // A run with fewer is filled up.
 
+  Sides usual_frame() const;  // To tune for, until pictures are seen.
   std::vector<TensorType> types_for(const onnx::Model& network, int64_t pictures, Sides frame) const;
 };
 

@@ -48,19 +48,6 @@ Names parse_names_literal(std::string_view text) {
   return names;
 }
 
-std::string names_literal(const Names& names) {
-  std::string text = "[";
-  for (const std::string& name : names) {
-    text += text.size() > 1 ? ", '" : "'";
-    for (const char letter : name) {
-      const bool plain = static_cast<unsigned char>(letter) >= ' ' && letter != '\'' && letter != '\\';
-      text += plain ? std::string(1, letter) : fmt::format("\\x{:02x}", letter);
-    }
-    text += '\'';
-  }
-  return text + "]";
-}
-
 Names load_names(const std::string& path) {
   const std::string lower = lower_case(path);
   if (lower.ends_with(".yaml") || lower.ends_with(".yml")) {

@@ -12,7 +12,6 @@ using Names = std::vector<std::string>;
 
 // From a model's metadata: {0: 'person', 1: 'bicycle'} or ['person', 'bicycle']. Empty if it is neither.
 Names parse_names_literal(std::string_view text);
-std::string names_literal(const Names& names);
 
 // From a data set's YAML, or a text file with a name a line. Blank lines, and blanks around a name, do not count.
 Names load_names(const std::string& path);

@@ -90,6 +90,7 @@ std::vector<Detection> objects_in(Tensors outputs, const onnx::Tail& tail, int64
   for (int32_t i = 0; i < outputs[1].as<const int32_t>()[item]; ++i) {
     const auto row = outputs[0].as<const float>().subspan((item * outputs[0].shape()[1] + i) * fields, fields);
     const std::span<const float> extras = row.subspan(Suppress::kFields);
+    if (!std::ranges::all_of(extras, [](float x) { return std::isfinite(x); })) continue;
     Detection object{clipped({row[0], row[1], row[2], row[3]}, back), static_cast<int>(row[5]), row[4]};
     if (tail.head == "classifier")
       object.box = {0, 0, static_cast<float>(picture.width), static_cast<float>(picture.height)};

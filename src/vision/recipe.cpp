@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/python_literal.h"
 #include "base/text_file.h"
 #include "vision/heads.h"
 
@@ -10,7 +11,7 @@ namespace planish::vision {
 namespace {
 
 constexpr Sides kUsualFrames = {1920, 1080};
-constexpr size_t kUnknownClasses = 1000;
+constexpr int64_t kUnknownClasses = 1000;
 
 Profile first_profile(const Blueprint& blueprint) {
   return blueprint.options.profiles.empty() ? Profile() : blueprint.options.profiles.front();
@@ -108,14 +109,12 @@ Names settle_names(const Recipe& recipe, Names names) {
          tail.classes);
   }
   if (!names.empty() && !from_one) return names;
-  const int64_t classes = classes_chosen_among(recipe.network, recipe.input);
-  if (std::ssize(names) == classes && classes > 0) names.insert(names.begin(), "0");
-  if (!names.empty()) return names;
-  // The count is too uncertain to refuse a class by.
-  names = default_names(classes + (from_one ? 1 : 0));
-  return !names.empty() && names.back() != std::to_string(names.size() - 1)
-             ? names
-             : default_names(static_cast<int64_t>(std::max(names.size(), kUnknownClasses)));
+  // It suppresses each class by itself, unless there is one NMS for them all.
+  const int64_t classes = from_one ? count_nodes(recipe.network.graph, "NonMaxSuppression")
+                                   : classes_chosen_among(recipe.network, recipe.input);
+  if (names.empty()) return default_names(classes > 1 ? classes + (from_one ? 1 : 0) : kUnknownClasses);
+  if (std::ssize(names) == classes) names.insert(names.begin(), "0");
+  return names;
 }
 
 // The front that the model had keeps its sizes, and the batch of its profile.
@@ -206,11 +205,12 @@ void add_pipeline(Blueprint& blueprint, const DetectOptions& options, const Fram
     store_preprocessing(options, model.metadata);
     if (options.size > 0 || options.batch > 0) {
       profiles.resize(std::max<size_t>(profiles.size(), 1));
-      profiles[0].opt[front.image] = front.image_shape(batch, front.framing.limit);
+      profiles[0].opt[front.image] = front.image_shape(batch, recipe.input.usual_frame());
     }
   }
   onnx::add_tail(model, recipe.tail, front.image);
-  model.metadata["names"] = names_literal(recipe.names);
+  model.metadata["names"] =
+      python_list_literal(std::vector<std::string_view>(recipe.names.begin(), recipe.names.end()));
   blueprint.model = std::make_shared<const onnx::Model>(std::move(model));
 }
 

@@ -143,6 +143,12 @@ HEADS = {
     "rtdetr listed": (lambda: rtdetr(np.hstack([CENTRES / SIDE, LISTED[:, 4:]])), STRETCH),
     "rtdetr logits": (lambda: queries(logit(padded(BY_CLASS[FINAL], 100) + 1e-9)), STRETCH, "--head", "rtdetr"),
     "rtdetr original": (original_rtdetr, STRETCH),
+    "torchvision": (
+        lambda: Network().gives(a=CORNERS[FINAL], b=SCORES[FINAL], c=CLASSES[FINAL]),
+        STRETCH,
+        "--head",
+        "lists",
+    ),
     "detr": (detr, STRETCH),
     "ssd": (ssd, STRETCH),
     "by metadata": (lambda: yolov5(**{"planish.resize": "stretch"}), STRETCH),
@@ -265,9 +271,19 @@ def test_doubt_and_mistakes_are_explained(make, flags, words, planish, tmp_path)
     assert words in planish("detect", make().save(tmp_path / "net.onnx"), "a.png", *flags, status=1).stderr
 
 
-def test_names_come_from_a_data_set(detect, tmp_path):
-    (tmp_path / "data.YAML").write_text("nc: 3\nnames:\n  0: cat\n  1: dog\n  2: it's\n")
-    assert [x["label"] for x in detect(yolov8(), "--names", "data.YAML")] == ["it's", "cat"]
+def test_the_names_of_tensorflow_s_classes_may_leave_out_the_background(zoo, planish, tmp_path):
+    model, picture = zoo / "onnx/ssd_mobilenet_person_cat_dog.onnx", zoo / "images/bus.jpg"
+    for text in "person\ncat\ndog", "???\nperson\ncat\ndog":
+        (tmp_path / "names").write_text(text)
+        planish("build", model, "-o", "e", "--frames", "bgr", "--names", "names", "--no-tune")
+        found = json.loads(planish("detect", "e", picture, "--json").stdout)["detections"]
+        assert [x["label"] for x in found] == ["person"] * 3
+
+
+def test_names_come_from_a_data_set_and_stay_in_an_engine(detect, planish, tmp_path):
+    (tmp_path / "data.YAML").write_text(r"""names: {0: "a\nb 猫", 1: dog, 2: it's \x41}""")
+    planish("build", yolov8().save(tmp_path / "net.onnx"), "-o", "e", "--nms", "--names", "data.YAML")
+    assert [x["label"] for x in detect("e")] == [r"it's \x41", "a\nb 猫"]
 
 
 def test_key_points_are_mapped_to_the_picture(device, detect, planish, tmp_path):

@@ -63,11 +63,6 @@ TEST(Heads, AnOverrideSettlesDoubtButMustFit) {
   EXPECT_TRUE(refuses([] { read_head(model_with({{1, 25200, 5}}), "yolov5"); }, "do not fit --head yolov5"));
 }
 
-TEST(Names, SurviveAsALiteral) {
-  const Names names = {"it's", "a\\x41", "vélo 猫", "two\nlines", ""};
-  EXPECT_EQ(parse_names_literal(names_literal(names)), names);
-}
-
 TEST(Names, ComeFromPythonLiterals) {
   EXPECT_EQ(parse_names_literal("{1: 'b, c', 0: \"it's\"}"), (Names{"it's", "b, c"}));
   EXPECT_EQ(parse_names_literal("['a', 'b',]"), (Names{"a", "b"}));

@@ -131,7 +131,8 @@ std::string Suppress::attributes() const {
 }
 
 std::vector<TensorType> Suppress::infer(Types inputs) const {
-  table.require(inputs[0], std::max<int64_t>(extras, oriented ? 1 : 0));
+  table.require(inputs[0], extras);
+  if (oriented && extras < 1) fail("oriented boxes need an angle");
   const int64_t pictures = inputs[0].shape[0];
   if (inputs[3] != TensorType{DType::kInt32, {pictures, Fitting::kFields}})
     fail("the table of boxes {} is not for the pictures of {}", to_string(inputs[0]), to_string(inputs[3]));
