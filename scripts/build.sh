@@ -32,7 +32,8 @@ dev_pack() {
   [[ $folder != "$build" ]] || fail "pack needs a folder other than $build"
   compile ON
   mkdir -p "$folder/bin" "$folder/lib"
-  install --strip -t "$folder/bin" "$build"/bin/*
+  find "$build/bin" -type f -exec install --strip -t "$folder/bin" {} +
+  find "$build/bin" -type l -exec cp -Pf -t "$folder/bin" {} +
   cp -a "$build/lib/." "$folder/lib"
   say "Packed $(du -csh "$folder/bin" "$folder/lib" | tail -n 1 | cut -f 1) in $folder"
 }

@@ -84,15 +84,6 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::s
   print(fmt::format("Built {} ({})\n{}", path, size_text(file_bytes), table_text("<<", rows)));
 }
 
-// Before the long work, not after it.
-void require_writable(const std::string& output, const CommonFlags& common) {
-  if (std::error_code error; fs::exists(output, error))
-    for (const std::string& file : files_of_model(common.model, common.weights))
-      if (fs::equivalent(output, file, error))
-        fail("the output {} is a file of the model itself. Give -o another path", output);
-  const AtomicFile trial(output);
-}
-
 struct BuildFlags {
   std::string output;
   PipelineFlags pipeline;

@@ -76,8 +76,9 @@ void show_line(std::string_view stage, size_t done, size_t total) {
 
 }  // namespace
 
-void show_notices_and_progress() {
-  set_listener({.notice = [](std::string_view text) { write_message("planish: ", text); },
+void show_notices_and_progress(void (*write_notice)(std::string_view text)) {
+  const auto plainly = [](std::string_view text) { write_message("planish: ", text); };
+  set_listener({.notice = write_notice ? write_notice : +plainly,
                 .progress = isatty(STDERR_FILENO) != 0 ? show_bar : show_line});
 }
 
@@ -88,6 +89,7 @@ void print(std::string_view text) {
     fail("cannot write to standard output: {}", std::strerror(errno));
 }
 
+void print_message(std::string_view line) { write_message("", line); }
 void print_error(std::string_view message) { write_message("planish: error: ", message); }
 
 }  // namespace planish::cli

@@ -6,10 +6,12 @@
 namespace planish::cli {
 
 // Progress is a bar on a terminal, and otherwise a line for each stage and then one every few seconds.
-void show_notices_and_progress();
+// `write_notice` gives notices another form.
+void show_notices_and_progress(void (*write_notice)(std::string_view text) = nullptr);
 
 // Flushes, so that a reader has each result at once. Fails if it cannot write.
 void print(std::string_view text);
+void print_message(std::string_view line);
 void print_error(std::string_view message);
 
 }  // namespace planish::cli

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <new>
 
+#include "compat/programs.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 
@@ -11,6 +12,12 @@ int main(int argc, char** argv) {
   for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(number, SIG_IGN));
   try {
     show_notices_and_progress();
+    for (int at = 0; at < std::min(argc, 2); ++at) {
+      const std::span arguments(argv + at, argv + argc);
+      const std::string_view path = argv[at], name = at == 0 ? path.substr(path.rfind('/') + 1) : path;
+      if (name == "trtexec") return trtexec(arguments);
+      if (name == "onnx2trt") return onnx2trt(arguments);
+    }
     return dispatch(argc, argv);
   } catch (const std::bad_alloc&) {
     print_error("out of memory");

@@ -1,6 +1,7 @@
 #include "planish/model.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "base/log.h"
@@ -12,15 +13,6 @@ namespace {
 
 bool can_vary(const onnx::ValueInfo& input) {
   return !input.shape || std::ranges::any_of(*input.shape, [](const onnx::Dimension& axis) { return axis.extent < 0; });
-}
-
-// An engine built with no precision has the model's own, which is fp32 unless the model holds 16-bit floats.
-bool is_built_with(const Blueprint& blueprint, Precision precision) {
-  if (blueprint.options.precision) return blueprint.options.precision == precision;
-  const auto is_narrow = [](const std::pair<std::string, Constant>& weight) {
-    return is_float(weight.second.type().dtype) && size_of(weight.second.type().dtype) == 2;
-  };
-  return precision == Precision::kFp32 && std::ranges::none_of(blueprint.model->graph.initializers, is_narrow);
 }
 
 // Returns whether `kept` changed. A shape for an input that cannot vary is checked, and adds nothing.
@@ -52,6 +44,23 @@ bool convert_inputs(const CommonFlags& flags, Blueprint& blueprint) {
 }
 
 }  // namespace
+
+// An engine built with no precision has the model's own, which is fp32 unless the model holds 16-bit floats.
+bool is_built_with(const Blueprint& blueprint, Precision precision) {
+  if (blueprint.options.precision) return blueprint.options.precision == precision;
+  const auto is_narrow = [](const std::pair<std::string, Constant>& weight) {
+    return is_float(weight.second.type().dtype) && size_of(weight.second.type().dtype) == 2;
+  };
+  return precision == Precision::kFp32 && std::ranges::none_of(blueprint.model->graph.initializers, is_narrow);
+}
+
+void require_writable(const std::string& output, const CommonFlags& common) {
+  if (std::error_code error; std::filesystem::exists(output, error))
+    for (const std::string& file : files_of_model(common.model, common.weights))
+      if (std::filesystem::equivalent(output, file, error))
+        fail("the output {} is a file of the model itself. Give another path", output);
+  const AtomicFile trial(output);
+}
 
 OpenModel open_model(const CommonFlags& flags) {
   return open_model(flags, load_model_file(flags.model, flags.weights));

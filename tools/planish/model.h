@@ -38,6 +38,10 @@ OpenModel open_model(const CommonFlags& flags);
 // The same, for a model that is already loaded.
 OpenModel open_model(const CommonFlags& flags, Blueprint blueprint);
 
+bool is_built_with(const Blueprint& blueprint, Precision precision);
+// Fails if the path cannot be written, or is one of the model's files: before the long work, not after it.
+void require_writable(const std::string& output, const CommonFlags& common);
+
 // Lays the precision, shape and conversion flags over the blueprint, and returns whether that changed it.
 bool apply_flags(const CommonFlags& flags, Blueprint& blueprint);
 

@@ -44,13 +44,16 @@ std::string nodes_text(const LayerInfo& layer) {
   return shown == layer.nodes.size() ? text : fmt::format("{} and {} more", text, layer.nodes.size() - shown);
 }
 
+std::string dimensions_text(const Shape& shape) {
+  std::string text;
+  for (const int64_t extent : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", extent);
+  return text.empty() ? "scalar" : text;
+}
+
 std::string shapes_text(std::span<const TensorInfo> inputs, std::span<const Shape> shapes) {
   std::string text = inputs.empty() ? "no inputs" : "";
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    std::string extents;
-    for (const int64_t extent : shapes[i]) extents += fmt::format("{}{}", extents.empty() ? "" : "x", extent);
-    text += fmt::format("{}{} {}", i == 0 ? "" : ", ", inputs[i].name, extents.empty() ? "scalar" : extents);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i)
+    text += fmt::format("{}{} {}", i == 0 ? "" : ", ", inputs[i].name, dimensions_text(shapes[i]));
   return text;
 }
 

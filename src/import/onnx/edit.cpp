@@ -97,4 +97,17 @@ void convert_input(Model& model, size_t index, const InputConversion& conversion
   }
 }
 
+void convert_output(Model& model, size_t index, DType dtype) {
+  Graph& graph = model.graph;
+  ValueInfo& output = graph.outputs[index];
+  const auto source = std::ranges::find_if(
+      graph.nodes, [&](const Node& node) { return std::ranges::count(node.outputs, output.name) > 0; });
+  if (source == graph.nodes.end()) fail("output \"{}\" cannot be converted, as no node computes it", output.name);
+  const std::string own = FreshNames(graph)(output.name + "/Cast");
+  std::ranges::replace(source->outputs, output.name, own);
+  rename_reads(graph, output.name, own);
+  graph.nodes.push_back({own, "Cast", "", {own}, {output.name}, {{"to", static_cast<int64_t>(dtype)}}});
+  output.dtype = dtype;
+}
+
 }  // namespace planish::onnx

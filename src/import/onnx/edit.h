@@ -30,5 +30,7 @@ struct InputConversion {
 // Puts the conversion in front of input number `index`, which keeps its name. Given a mean or a scale, a detector
 // no longer normalises its pictures.
 void convert_input(Model& model, size_t index, const InputConversion& conversion);
+// Casts output number `index`, which keeps its name.
+void convert_output(Model& model, size_t index, DType dtype);
 
 }  // namespace planish::onnx
