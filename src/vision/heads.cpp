@@ -148,7 +148,7 @@ bool is_yolov7_nms(const HeadEvidence& model, const Tail& tail) {
 }
 
 Reading read_efficient_nms(const HeadEvidence& model) {
-  if (const Reading tail = named(model, {"num_dets", "det_boxes", "det_scores", "det_classes"})) return tail;
+  if (Reading tail = named(model, {"num_dets", "det_boxes", "det_scores", "det_classes"})) return tail;
   const Reading tail = in_order(model, 4);
   return tail && !is_float(model.outputs[0].dtype) ? tail : std::nullopt;
 }
@@ -222,7 +222,7 @@ bool is_detr(const HeadEvidence& model, const Tail& /*tail*/) {
 }
 
 Reading read_lists(const HeadEvidence& model) {
-  if (const Reading tail = named(model, {"boxes", "scores", "labels"})) return tail;
+  if (Reading tail = named(model, {"boxes", "scores", "labels"})) return tail;
   const Reading tail = in_order(model, 3);
   return tail && !model.outputs[0].shape.empty() && model.outputs[0].shape.back() == kBoxFields ? tail : std::nullopt;
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from test_heads import pixels_of
 
 FOLDER = os.environ.get("PLANISH_EXPORTS")

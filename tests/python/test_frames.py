@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+
 from test_heads import CELLS, CENTRES, LETTERBOX, LISTED, SIDE, Network, in_picture, padded, yolov5
 
 IMAGENET = ["--input-mean", "123.7,116.3,103.5", "--input-scale", "0.017,0.018,0.019"]
