@@ -61,6 +61,7 @@ std::optional<vision::Image> VideoReader::next() {
   ffmpeg_.read_log();
   if (is_text_) fail("it is text, not a picture or a video");
   if (image) {
+    started_ = true;
     time_ = times_.empty() ? time_ + 1 / rate_ : times_.front();
     if (!times_.empty()) times_.pop_front();
     return image;

@@ -9,6 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask as coco_mask
+
+from cases.models import f32
+from test_heads import SIDE, Network, yolov8
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 MODEL, PICTURE = EXAMPLES / "shapes.onnx", EXAMPLES / "shapes.png"
@@ -53,6 +57,65 @@ def test_coco_json(names, ids, detect, tmp_path):
         assert [x, y, x + width, y + height] == pytest.approx(found["box"], abs=0.02)
         assert (entry["id"], entry["image_id"], entry["score"]) == (number, image, found["score"])
         assert labels[entry["category_id"]] == found["label"]
+
+
+@pytest.fixture
+def all_results(detect, tmp_path):
+    """Of a model on a black picture: the first object in JSON, YOLO text (in pixels) and COCO; and what was drawn."""
+
+    def call(network, *flags):
+        Image.new("RGB", (2 * SIDE, 2 * SIDE)).save(tmp_path / "a.png")
+        files = ["--save", "out", "--save-yolo", "out", "--save-coco", "out/coco.json"]
+        [result] = detect(network.save(tmp_path / "net.onnx"), "a.png", "--max-detections", 1, *files, *flags)
+        [line] = (tmp_path / "out/a.txt").read_text().splitlines()
+        [entry] = json.loads((tmp_path / "out/coco.json").read_text())["annotations"]
+        drawn = np.asarray(Image.open(tmp_path / "out/a.png")).any(2)
+        return result["detections"][0], f32(line.split()[1:]) * 2 * SIDE, entry, drawn
+
+    return call
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+def test_masks(all_results):
+    """The box spans cells 2.5 to 7.5 by 5 to 10. In it are a speck, and below that a ring with a foot."""
+    prototype = np.full((1, 1, 16, 16), -1, np.float32)
+    prototype[..., 7:10, 3:6] = prototype[..., 9, 6] = prototype[..., 5, 6] = 1
+    prototype[..., 8, 4] = -1
+    found, yolo, entry, drawn = all_results(yolov8(np.ones((4, 1)), task="segment").gives(output1=prototype))
+    mask = coco_mask.decode(found["mask"])
+    assert (mask[4::8, 4::8] == (prototype[0, 0] > 0)).all()
+    assert found["mask"]["counts"] == coco_mask.encode(mask)["counts"].decode()
+    assert (entry["segmentation"], entry["area"]) == (found["mask"], mask.sum())
+    assert (drawn[44:76, 24:56] == mask[44:76, 24:56]).all()
+    mask[:52], mask[60:76, 28:44] = 0, 1
+    assert (coco_mask.decode(coco_mask.frPyObjects([yolo.round().tolist()], *mask.shape))[..., 0] == mask).all()
+
+
+def test_poses(all_results):
+    points = np.tile([15, 30, 0.75, 25, 30, 0.25], (4, 1))
+    found, yolo, entry, drawn = all_results(yolov8(points, task="pose", kpt_shape="[2, 3]"))
+    assert found["keypoints"] == [[30, 60, 0.75], [50, 60, 0.25]]
+    assert yolo == pytest.approx([40, 60, 40, 40, 30, 60, 0.75 * 2 * SIDE, 50, 60, 0.25 * 2 * SIDE], abs=0.01)
+    assert entry["keypoints"] == [30, 60, 2, 50, 60, 1]
+    assert (drawn[60, 30], drawn[60, 50]) == (True, False)
+
+
+def test_oriented_boxes(all_results):
+    angle = np.arctan2(3, 4)
+    found, yolo, entry, drawn = all_results(yolov8(np.full((4, 1), angle), task="obb"))
+    assert found["oriented"] == pytest.approx([40, 60, 40, 40, angle], abs=1e-4)
+    corners = [36, 32, 68, 56, 44, 88, 12, 64]
+    assert yolo == pytest.approx(corners, abs=0.01)
+    assert entry["segmentation"] == [corners]
+    assert (drawn[72, 56], drawn[87, 67]) == (True, False)
+
+
+def test_a_classifier(planish, tmp_path):
+    model = Network(task="classify", names="['a', 'b c']").gives(y=np.log(f32([[1, 3]]))).save(tmp_path / "net.onnx")
+    lines = planish("detect", model, PICTURE, "--no-tune", "--save-yolo", "out").stdout.splitlines()
+    assert lines[1:3] == ["  b c  0.75", "  a    0.25"]
+    assert (tmp_path / "out/shapes.txt").read_text() == "0.75000 b c\n0.25000 a\n"
+    assert "no objects to track" in planish("detect", model, PICTURE, "--track", status=1).stderr
 
 
 def test_coco_json_never_replaces_a_source(planish, tmp_path):

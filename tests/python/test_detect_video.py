@@ -1,4 +1,4 @@
-"""`detect` on video files and live streams. A clip shows a circle and a square that cross, in lanes of their own."""
+"""`detect` on video files and live streams. The clip has two circles and a square, each in a lane of its own."""
 
 import contextlib
 import fcntl
@@ -15,21 +15,22 @@ import pytest
 from PIL import Image, ImageDraw
 
 from rtsp_server import CREDENTIALS, Camera
+from test_detect import save_probe
 
 MODEL = Path(__file__).resolve().parents[2] / "examples/shapes.onnx"
 FLAGS = ["--json", "--no-tune", "--device", "cpu", "--threads", "1"]
 FRAMES = 24
 
+pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="no ffmpeg")
+
 
 def ffmpeg(*arguments, stdin=b""):
-    if not shutil.which("ffmpeg"):
-        pytest.skip("no ffmpeg")
     command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
     return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout
 
 
 def centres(frame):
-    """Two of the circles swap sides, and the second is hidden for three frames on the way."""
+    """The circles swap sides, and the second is hidden for three frames on the way."""
     shown = {"first": (40 + 10 * frame, 40), "second": (280 - 10 * frame, 95), "square": (60 + 4 * frame, 180)}
     return {name: at for name, at in shown.items() if name != "second" or not 10 <= frame < 13}
 
@@ -143,6 +144,22 @@ def test_sources_come_in_order_and_bad_ones_do_not_stop_the_rest(clip, detect, t
         assert cause in line
 
 
+def test_videos_are_batched_together(device, planish, tmp_path):
+    model = save_probe(tmp_path / "net.onnx", ["n", 3, 32, 32])
+    for colour, frames in {"red": 2, "lime": 4, "blue": 3}.items():
+        ffmpeg("-f", "lavfi", "-i", f"color={colour}:s=64x64", "-frames:v", frames, tmp_path / f"{colour}.mkv")
+
+    def order(*flags):
+        done = planish("detect", *model, "red.mkv", "lime.mkv", "blue.mkv", "--json", "--device", device, *flags)
+        results = [json.loads(line) for line in done.stdout.splitlines()]
+        assert all("rlb"[result["detections"][0]["class"]] == result["source"][0] for result in results)
+        return " ".join(f"{result['source'][0]}{result['frame']}" for result in results)
+
+    assert order() == "r0 l0 b0 r1 l1 b1 l2 b2 l3"
+    assert order("--batch", 2) == "r0 l0 r1 l1 l2 b0 l3 b1 b2"
+    assert order("--batch", 1) == "r0 r1 l0 l1 l2 l3 b0 b1 b2"
+
+
 def test_a_phones_video_is_turned_upright_and_keeps_its_times(clip, detect, tmp_path):
     uneven = ["-vf", r"select=lt(n\,2)+eq(n\,7),transpose=clock", "-fps_mode", "passthrough"]
     ffmpeg("-i", clip, *uneven, tmp_path / "side.mp4")
@@ -156,7 +173,7 @@ def test_a_phones_video_is_turned_upright_and_keeps_its_times(clip, detect, tmp_
 
 
 @pytest.mark.parametrize("name", ["a.bmp", "a.TIFF", "a.webp", "webp.jpg"])
-def test_other_kinds_of_picture(name, clip, detect, tmp_path):
+def test_other_kinds_of_picture(name, detect, tmp_path):
     stream = io.BytesIO()
     picture(0).save(stream, "WEBP" if "webp" in name else name[2:])
     (tmp_path / name).write_bytes(stream.getvalue())
