@@ -8,6 +8,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,9 @@ def running(program, tmp_path):
             command = [program, "detect", MODEL, *FLAGS, *map(str, arguments)]
             process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, process_group=0, text=True, **pipes))
             stack.callback(process.kill)
+            watchdog = threading.Timer(120, process.kill)
+            watchdog.start()
+            stack.callback(watchdog.cancel)
             fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)
             return process
 

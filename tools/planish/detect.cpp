@@ -60,7 +60,7 @@ int detect(const CommonFlags& common, DetectFlags flags) {
   stream::Progress progress(sources.all);
   if (flags.detector.batch == 0 && progress.videos() > 1)
     flags.detector.batch = std::min(progress.videos(), kMostVideosAtOnce);
-  const vision::Detector detector(model.blueprint, std::move(flags.detector));
+  const vision::Detector detector(model.blueprint, flags.detector);
 
   bool failed = false;
   const auto report = [&failed](const std::string& problem) {
