@@ -60,24 +60,24 @@ def test_yolov5n_finds_the_people_and_the_bus(kind, precision, device, zoo, plan
 
 
 @pytest.mark.parametrize(
-    ("model", "answer", "least_iou", "score_error"),
+    ("model", "answer", "score_error"),
     [
-        ("yolov5n/yolov5n_end2end_nms", "yolov5n_end2end_nms", 0.95, 0.03),
-        ("yolov5n/yolov5n_end2end_efficientnms_trt", "yolov5n_end2end_nms", 0.95, 0.03),
-        ("yolov5n/yolov5n_qdq_int8", "yolov5n_qdq_int8", 0.95, 0.1),
-        ("onnx/ssd_mobilenet_person_cat_dog", "ssd_mobilenet_person_cat_dog", 0.95, 0.03),
-        ("onnx/ssd_mobilenet_1class_dynamic", "ssd_mobilenet_1class_dynamic", 0.95, 0.03),
+        ("yolov5n/yolov5n_end2end_nms", "yolov5n_end2end_nms", 0.03),
+        ("yolov5n/yolov5n_end2end_efficientnms_trt", "yolov5n_end2end_nms", 0.03),
+        ("yolov5n/yolov5n_qdq_int8", "yolov5n_qdq_int8", 0.1),
+        ("onnx/ssd_mobilenet_person_cat_dog", "ssd_mobilenet_person_cat_dog", 0.03),
+        ("onnx/ssd_mobilenet_1class_dynamic", "ssd_mobilenet_1class_dynamic", 0.03),
     ],
 )
-def test_other_exports_need_no_flags(model, answer, least_iou, score_error, device, zoo, detect):
+def test_other_exports_need_no_flags(model, answer, score_error, device, zoo, detect):
     reference = json.loads(next(zoo.glob(f"expected/{answer}.*.json")).read_text())
     expected = [
         {**found, "class": found["class_id"], "label": str(found["class_id"]) if "ssd" in model else found["name"]}
         for found in reference["detections"]
     ]
     assert expected
-    [found] = detect(zoo / f"{model}.onnx", zoo / reference["image"], "--device", device)
-    assert_finds(found, expected, least_iou, score_error)
+    [found] = detect(zoo / f"{model}.onnx", zoo / reference["image"], "--device", device, "--no-tune")
+    assert_finds(found, expected, 0.95, score_error)
 
 
 def test_pictures_of_any_size_share_a_batch(device, detect, tmp_path):
@@ -89,7 +89,7 @@ def test_pictures_of_any_size_share_a_batch(device, detect, tmp_path):
     model = onnx.load(MODEL)
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
     onnx.save(model, tmp_path / "net.onnx")
-    results = detect("net.onnx", ".", "--batch", 3, "--device", device)
+    results = detect("net.onnx", ".", "--batch", 3, "--device", device, "--no-tune")
     for found, factor in zip(results, factors, strict=True):
         assert_finds(found, [{**x, "box": np.multiply(x["box"], factor)} for x in TRUTH], 0.8)
 

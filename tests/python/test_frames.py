@@ -57,7 +57,7 @@ def from_nv12(frames, red, blue):
     ],
 )
 def test_frames_of_any_size_reach_the_network(flags, seen, device, planish, run_model, tmp_path):
-    planish("build", spy().save(tmp_path / "net.onnx"), "-o", "e", "--frames", *flags, "--device", device)
+    planish("build", spy().save(tmp_path / "net.onnx"), "-o", "e", "--frames", *flags, "--device", device, "--no-tune")
     shapes = [(1, 108, 192), (2, 20, 14), (1, 64, 48)]
     shapes = [(n, h * 3 // 2, w) if "nv12" in flags[0] else (n, h, w, 3) for n, h, w in shapes]
     frames = [np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8) for shape in shapes]
