@@ -9,8 +9,11 @@
 namespace planish::cpu {
 namespace {
 
-// Whether the function of bools is the same as that of the floats 0 and 1.
-bool suits_bools(Fn fn) { return fn == Fn::kNot || (fn >= Fn::kMin && fn <= Fn::kXor) || fn >= Fn::kEqual; }
+// Whether the function of bools or bytes is the same as that of the floats that hold them.
+bool suits_floats(Fn fn, DType dtype) {
+  const bool logical = fn == Fn::kNot || (fn >= Fn::kAnd && fn <= Fn::kXor);
+  return fn == Fn::kMin || fn == Fn::kMax || fn >= Fn::kEqual || (logical && dtype == DType::kBool);
+}
 
 bool is_dense(const Block& block, int64_t rows, int64_t columns) {
   return block.column_stride == 1 && (rows == 1 || block.row_stride == columns);
@@ -37,7 +40,7 @@ Program::Program(Isa isa, const Expr& expr, std::span<const DType> inputs, DType
       // The store rounds or wraps a last cast by itself.
       const bool left_to_store =
           &instruction == &expr.code.back() && instruction.dtype == output && held_as(operand_type) == held_as(output);
-      values.push_back(left_to_store ? sources[0] : add_cast(sources[0], operand_type, instruction.dtype));
+      values.push_back(left_to_store ? sources[0] : add_cast(isa, sources[0], operand_type, instruction.dtype));
     } else {
       values.push_back(add_function(isa, instruction.fn, operand_type, sources));
     }
@@ -63,20 +66,26 @@ Program::Value Program::add_call(Operation operation, Fn fn, std::vector<Value> 
   return {.index = static_cast<int>(code_.size()) - 1};
 }
 
-Program::Value Program::add_cast(Value x, DType from, DType to) {
+Program::Value Program::add_cast(Isa isa, Value x, DType from, DType to) {
+  if (from == DType::kInt8 && to == DType::kUint64)  // A negative integer wraps, where a float would not.
+    return add_cast(isa, add_cast(isa, x, from, DType::kInt64), DType::kInt64, to);
+  if (held_as(from) == DType::kFloat32 && (to == DType::kInt8 || to == DType::kUint8)) {
+    const ElementwiseKernels& kernels = elementwise_kernels(isa);
+    return add_call(to == DType::kInt8 ? kernels.to_int8 : kernels.to_uint8, Fn::kCast, {x});
+  }
   return held_as(from) == to ? x : add_call(cast_operation(from, to), Fn::kCast, {x});
 }
 
 Program::Value Program::add_function(Isa isa, Fn fn, DType dtype, std::vector<Value> sources) {
   DType held = held_as(dtype);
-  if (dtype == DType::kBool && !suits_bools(fn)) {
+  if (size_of(dtype) == 1 && !suits_floats(fn, dtype)) {
     held = DType::kInt64;
-    for (Value& source : sources) source = add_cast(source, dtype, held);
+    for (Value& source : sources) source = add_cast(isa, source, dtype, held);
   }
   const Operation vectorised = held == DType::kFloat32 ? elementwise_kernels(isa).operation(fn) : nullptr;
   const Value result =
       add_call(vectorised != nullptr ? vectorised : scalar_operation(fn, held), fn, std::move(sources));
-  return is_float(held) || fn >= Fn::kEqual ? result : add_cast(result, held, dtype);
+  return is_float(held) || fn >= Fn::kEqual ? result : add_cast(isa, result, held, dtype);
 }
 
 // A result never shares a register with its sources, whose elements may be of another size.

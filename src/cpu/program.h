@@ -40,7 +40,7 @@ class Program {
 
   Value add_constant(const Instruction& instruction);
   Value add_call(Operation operation, Fn fn, std::vector<Value> sources);
-  Value add_cast(Value x, DType from, DType to);
+  Value add_cast(Isa isa, Value x, DType from, DType to);
   Value add_function(Isa isa, Fn fn, DType dtype, std::vector<Value> sources);
   void allocate_registers();
 

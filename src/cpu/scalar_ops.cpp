@@ -9,7 +9,7 @@ namespace {
 
 template <class T>
 using Held = std::conditional_t<std::is_same_v<T, double> || std::is_same_v<T, uint64_t>, T,
-                                std::conditional_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, int64_t, float>>;
+                                std::conditional_t<std::is_integral_v<T> && (sizeof(T) > 1), int64_t, float>>;
 
 template <class F>
 decltype(auto) visit_held(DType held, const F& f) {

@@ -6,8 +6,8 @@
 
 namespace planish::cpu {
 
-// The type that the interpreter holds a value in: float32 (for narrower floats and bools too), float64, int64 (for
-// narrower integers too) or uint64.
+// The type that the interpreter holds a value in: float32 (for narrower floats, bools and bytes too), float64, int64
+// (for the other narrower integers too) or uint64.
 DType held_as(DType dtype);
 
 Copy load_kernel(Isa isa, DType dtype);   // From a type to held_as(it).

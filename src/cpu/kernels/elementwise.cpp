@@ -76,6 +76,20 @@ Operation operation_among(Fn fn) {
   return found;
 }
 
+// As convert(): NaN gives 0, and the rest saturate at 64 bits before they wrap.
+template <int kLowest>
+void to_byte(const Call& call) {
+  const Source source = call.sources[0];
+  auto* result = reinterpret_cast<float*>(call.result);
+  for (int64_t i = 0, count = call.count; i < count; i += kLanes) {
+    const Vec x = load(address(source, i));
+    const Vec finite = hn::IfThenElseZero(hn::Abs(x) < splat(0x1p63F), hn::Trunc(x));
+    const Vec whole = hn::IfThenElse(x >= splat(0x1p63F), splat(-1), finite);
+    const Vec rest = whole - hn::Floor(whole * splat(1.0F / 256)) * splat(256);
+    store(hn::IfThenElse(rest < splat(kLowest + 256), rest, rest - splat(256)), result + i);
+  }
+}
+
 using Kind = Activation::Kind;
 
 // `count` is the number of floats in each of the vectors.
@@ -129,7 +143,7 @@ constexpr ElementwiseKernels kKernels = {
                     Fn::kLog, Fn::kSigmoid, Fn::kSilu, Fn::kSoftplus, Fn::kTanh, Fn::kErf, Fn::kAdd, Fn::kSub, Fn::kMul,
                     Fn::kDiv, Fn::kMin, Fn::kMax, Fn::kAnd, Fn::kOr, Fn::kXor, Fn::kEqual, Fn::kLess, Fn::kLessEqual,
                     Fn::kSelect>,
-    activate};
+    to_byte<-128>, to_byte<0>, activate};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -47,6 +47,7 @@ using Activate = void (*)(const Activation& activation, float* data, int64_t pit
 struct ElementwiseKernels {
   // For floats, and for bools held as the floats 0 and 1. Null if there is no vectorised form.
   Operation (*operation)(Fn fn);
+  Operation to_int8, to_uint8;  // Casts of floats, whose results are held as floats.
   Activate activate;
 };
 
