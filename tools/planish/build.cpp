@@ -3,9 +3,9 @@
 
 #include "base/log.h"
 #include "engine/context.h"
+#include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/detector_flags.h"
 #include "planish/inputs.h"
 #include "planish/json.h"
 #include "planish/text.h"

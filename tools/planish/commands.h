@@ -1,8 +1,8 @@
 // The commands. Each adds its own flags to a grammar, and returns what to do once they are parsed.
 #pragma once
 
-#include "planish/grammar.h"
-#include "planish/model.h"
+#include "flags/grammar.h"
+#include "flags/model.h"
 
 namespace planish::cli {
 
@@ -19,8 +19,6 @@ Action bench_command(Grammar& grammar);
 Action detect_command(Grammar& grammar);
 Action eval_command(Grammar& grammar);
 Action inspect_command(Grammar& grammar);
-
-void add_common_flags(Grammar& grammar, CommonFlags& flags);
 
 // Parses the arguments and runs the command that they name.
 int dispatch(int argc, char** argv);

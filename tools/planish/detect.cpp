@@ -1,9 +1,9 @@
 // planish detect: from pictures, videos and streams to boxes.
 #include <malloc.h>
 
+#include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/detector_flags.h"
 #include "planish/interrupt.h"
 #include "planish/text.h"
 #include "planish/timing.h"

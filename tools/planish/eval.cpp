@@ -3,9 +3,9 @@
 
 #include "base/log.h"
 #include "base/thread_pool.h"
+#include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/detector_flags.h"
 #include "planish/json.h"
 #include "planish/text.h"
 #include "stream/pipeline.h"

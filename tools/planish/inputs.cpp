@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/npy.h"
-#include "planish/model.h"
+#include "flags/model.h"
 
 namespace planish::cli {
 namespace {

@@ -1,8 +1,8 @@
 // The flags of every command.
 #include <climits>
 
+#include "flags/model.h"
 #include "import/onnx/plugins.h"
-#include "planish/commands.h"
 
 namespace planish::cli {
 namespace {

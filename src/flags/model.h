@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "engine/model_file.h"
+#include "flags/grammar.h"
 
 namespace planish::cli {
 
@@ -25,6 +26,8 @@ struct CommonFlags {
   std::map<std::string, ConversionFlags> conversions;
   RuntimeOptions runtime;
 };
+
+void add_common_flags(Grammar& grammar, CommonFlags& flags);
 
 // All that an Engine is made from.
 struct OpenModel {

@@ -1,7 +1,7 @@
 // The flags that configure a detector, for every command that has one.
 #pragma once
 
-#include "planish/grammar.h"
+#include "flags/grammar.h"
 #include "vision/recipe.h"
 
 namespace planish::cli {

@@ -1,4 +1,4 @@
-#include "planish/model.h"
+#include "flags/model.h"
 
 #include <algorithm>
 #include <filesystem>

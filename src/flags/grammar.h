@@ -1,4 +1,4 @@
-// How a command declares its flags. Only arguments.cpp hands them to CLI11, which is slow to compile.
+// How flags are declared. The program hands them to CLI11, and the APIs take the same ones as options.
 #pragma once
 
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "planish/grammar.h"
+#include "flags/grammar.h"
 
 #include <fmt/ranges.h>
 

@@ -1,4 +1,4 @@
-#include "planish/detector_flags.h"
+#include "flags/detector_flags.h"
 
 #include <algorithm>
 

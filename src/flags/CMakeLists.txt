@@ -1,0 +1,1 @@
+planish_layer(flags planish_vision)
