@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(planish VERSION 0.1.0 LANGUAGES CXX)
 
 option(PLANISH_TESTS "Build the C++ tests" ON)
+option(PLANISH_PYTHON "Build the Python module, for the interpreter Python_EXECUTABLE, which must have nanobind" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -33,6 +34,10 @@ foreach(layer base ir import passes backend cpu cuda engine vision stream flags 
 endforeach()
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
   add_subdirectory(tools)
+endif()
+
+if(PLANISH_PYTHON)
+  add_subdirectory(python/module)
 endif()
 
 if(PLANISH_TESTS)

@@ -16,7 +16,7 @@ need_checkers() {
 
 python_tool() { (cd "$root" && .venv/bin/python -m "$@"); }
 
-clang_format() { sources 'c|cpp|h|cu|cuh' | xargs -0 clang-format-14 "$@"; }
+clang_format() { sources 'c|cpp|h|hpp|cu|cuh' | xargs -0 clang-format-14 "$@"; }
 
 # A file's findings are printed together, and nothing for a file that has none.
 clang_tidy() {

@@ -82,6 +82,10 @@ void Runner::enqueue() {
   runs_ = std::min(runs_ + 1, 2);
 }
 
+void Runner::launch() {
+  for (size_t i = 0; i < steps_.size(); ++i) run_step(i);
+}
+
 std::vector<double> Runner::profile() {
   constexpr int kSamples = 9;
   std::vector<double> seconds;

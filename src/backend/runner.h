@@ -17,6 +17,7 @@ class Runner {
   // `boundary` has the inputs, then the outputs. Only the steps that touch a changed address are recorded again.
   void bind(std::span<std::byte* const> boundary, std::byte* workspace);
   void enqueue();
+  void launch();  // Kernel by kernel, recording nothing.
   // The seconds that each step adds to a run.
   std::vector<double> profile();
 

@@ -1,9 +1,7 @@
 // A worker's standard input is a socket, for messages both ways: a count, then each text after its length.
 #include "backend/worker.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -16,6 +14,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/installation.h"
 
 namespace planish {
 namespace {
@@ -70,12 +69,8 @@ int wait_for(int process) {
 std::string worker_program() {
   if (const char* chosen = std::getenv("PLANISH_WORKER"); chosen && *chosen)
     return std::string_view(chosen) == "none" ? "" : chosen;
-  Dl_info info;
-  link_map* self = nullptr;  // A program's has no name.
-  dladdr1(reinterpret_cast<void*>(&worker_program), &info, reinterpret_cast<void**>(&self), RTLD_DL_LINKMAP);
-  std::error_code ignored;
-  return std::filesystem::canonical(self && *self->l_name ? self->l_name : "/proc/self/exe", ignored)
-      .replace_filename("planish-worker");
+  std::filesystem::path folder = own_folder();
+  return (folder.filename() == "lib" ? folder.replace_filename("bin") : folder) / "planish-worker";
 }
 
 // CUDA does not survive fork() without exec.

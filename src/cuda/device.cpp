@@ -75,10 +75,10 @@ Owned<Stream> Device::make_stream() const {
   return own(stream, driver().destroy_stream);
 }
 
-Owned<Event> Device::make_event() const {
+Owned<Event> Device::make_event(unsigned flags) const {
   const ContextScope scope = enter();
   Event event = nullptr;
-  driver().create_event(&event, 0);
+  driver().create_event(&event, flags);
   return own(event, driver().destroy_event);
 }
 

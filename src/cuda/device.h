@@ -35,7 +35,7 @@ class Device {
 
   Memory allocate(int64_t bytes) const;
   Owned<Stream> make_stream() const;
-  Owned<Event> make_event() const;
+  Owned<Event> make_event(unsigned flags = 0) const;
 
   template <class T>
   Owned<T*> own(T* handle, const Entry<T*>& release) const {

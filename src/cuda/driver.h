@@ -19,6 +19,7 @@ using GraphExec = struct OpaqueGraphExec*;
 
 inline constexpr Status kOutOfMemory = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr unsigned kUntimedEvent = 2;
 inline constexpr int kThreadLocalCapture = 1;
 inline constexpr int kMaxDynamicSharedBytes = 8;  // An attribute of a function.
 
@@ -45,6 +46,11 @@ struct LaunchConfig {
   Stream stream;
   const LaunchAttribute* attributes;
   unsigned attribute_count;
+};
+
+// A kernel's successor may start once the kernel releases it.
+struct ProgrammaticEdge {
+  uint8_t from_port = 1, to_port = 0, type = 1, reserved[5] = {};
 };
 
 struct KernelNodeParams {
@@ -105,6 +111,7 @@ class Driver {
   Entry<size_t*, size_t*> memory_info = symbol("cuMemGetInfo_v2");
   Entry<std::byte*, const void*, size_t, Stream> upload = symbol("cuMemcpyHtoDAsync_v2");
   Entry<void*, const std::byte*, size_t, Stream> download = symbol("cuMemcpyDtoHAsync_v2");
+  Entry<std::byte*, const std::byte*, size_t, Stream> copy = symbol("cuMemcpyDtoDAsync_v2");
   Entry<std::byte*, uint8_t, size_t, Stream> fill = symbol("cuMemsetD8Async");
 
   Entry<ModuleHandle*, const void*> load_module = symbol("cuModuleLoadData");
@@ -117,6 +124,9 @@ class Driver {
   Entry<Stream*, unsigned> create_stream = symbol("cuStreamCreate");
   Entry<Stream> destroy_stream = symbol("cuStreamDestroy_v2");
   Entry<Stream> synchronize = symbol("cuStreamSynchronize");
+  Entry<Stream, int*> is_capturing = symbol("cuStreamIsCapturing");
+  Entry<Stream, Event, unsigned> wait_for_event = symbol("cuStreamWaitEvent");
+  Entry<Event> synchronize_event = symbol("cuEventSynchronize");
   Entry<Event*, unsigned> create_event = symbol("cuEventCreate");
   Entry<Event> destroy_event = symbol("cuEventDestroy_v2");
   Entry<Event, Stream> record_event = symbol("cuEventRecord");
@@ -126,6 +136,11 @@ class Driver {
   Entry<Stream, GraphHandle*> end_capture = symbol("cuStreamEndCapture");
   Entry<Stream, int*, uint64_t*, GraphHandle*, const GraphNode**, size_t*> capture_info =
       symbol("cuStreamGetCaptureInfo_v2");
+  Entry<GraphHandle*, unsigned> create_graph = symbol("cuGraphCreate");
+  Entry<GraphNode*, GraphHandle, const GraphNode*, size_t, const KernelNodeParams*> add_node =
+      symbol("cuGraphAddKernelNode");
+  Entry<GraphHandle, const GraphNode*, const GraphNode*, const ProgrammaticEdge*, size_t> add_edges =
+      symbol("cuGraphAddDependencies_v2", 12030);
   Entry<GraphExec*, GraphHandle, uint64_t> instantiate = symbol("cuGraphInstantiateWithFlags");
   Entry<GraphExec, GraphNode, const KernelNodeParams*> update_node = symbol("cuGraphExecKernelNodeSetParams");
   Entry<GraphExec, Stream> launch_graph = symbol("cuGraphLaunch");

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/installation.h"
 
 namespace planish::cuda {
 namespace {
@@ -24,9 +25,10 @@ std::vector<std::string> places_to_look() {
   if (const char* home = std::getenv("CUDA_HOME"); home && *home) folders.push_back(fs::path(home) / "lib64");
   folders.emplace_back("/usr/local/cuda/lib64");
   std::error_code ignored;
-  const fs::path wheels = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../nvrtc";
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(wheels, ignored))
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(own_folder() / "../nvrtc", ignored))
     if (entry.path().filename() == "lib") folders.push_back(entry.path());
+  for (const char* wheel : {"cu13", "cuda_nvrtc"})  // NVIDIA's, beside ours in site-packages.
+    folders.push_back(own_folder() / "../../nvidia" / wheel / "lib");
 
   std::vector<std::string> paths;
   for (const char* name : kLibraryNames)
@@ -66,8 +68,9 @@ Nvrtc::Nvrtc(const Gpu& gpu) {
     if (library_ || paths.size() == 1) rejected += "\n  " + problem;
   }
   fail(
-      "kernels must be compiled for this GPU ({}), and no NVRTC that suits it was found. Run `pip install {}` and set "
-      "PLANISH_NVRTC to the libnvrtc.so.* that it holds, or use an engine that was built on this kind of GPU{}",
+      "kernels must be compiled for this GPU ({}), and no NVRTC that suits it was found. Run `pip install {}` and, "
+      "unless pip installed Planish too, set PLANISH_NVRTC to the libnvrtc.so.* that it holds; or use an engine that "
+      "was built on this kind of GPU{}",
       gpu.architecture(), package_for(gpu), rejected);
 }
 

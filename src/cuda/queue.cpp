@@ -30,21 +30,30 @@ class CudaQueue::Graph final : public Recording {
   Graph(CudaQueue& queue, size_t count, const EnqueueStep& enqueue) : queue_(queue) {
     const Device& device = queue.device_;
     const ContextScope scope = device.enter();
-    capturing_ = device.make_stream();
     GraphHandle graph = nullptr;
-    driver().begin_capture(capturing_.get(), kThreadLocalCapture);
-    try {
+    if (std::getenv("PLANISH_EXPLICIT_GRAPHS")) {
+      driver().create_graph(&graph, 0);
+      graph_ = device.own(graph, driver().destroy_graph);
       for (size_t index = 0; index < count; ++index) {
         divert(index, enqueue);
         first_nodes_.push_back(nodes_.size());
       }
-    } catch (...) {
-      if (driver().end_capture.unchecked(capturing_.get(), &graph) == 0) driver().destroy_graph.unchecked(graph);
-      throw;
+    } else {
+      capturing_ = device.make_stream();
+      driver().begin_capture(capturing_.get(), kThreadLocalCapture);
+      try {
+        for (size_t index = 0; index < count; ++index) {
+          divert(index, enqueue);
+          first_nodes_.push_back(nodes_.size());
+        }
+      } catch (...) {
+        if (driver().end_capture.unchecked(capturing_.get(), &graph) == 0) driver().destroy_graph.unchecked(graph);
+        throw;
+      }
+      driver().end_capture(capturing_.get(), &graph);
+      capturing_.reset();
+      graph_ = device.own(graph, driver().destroy_graph);
     }
-    driver().end_capture(capturing_.get(), &graph);
-    capturing_.reset();
-    graph_ = device.own(graph, driver().destroy_graph);
     GraphExec executable = nullptr;
     driver().instantiate(&executable, graph, 0);
     executable_ = device.own(executable, driver().destroy_graph_exec);
@@ -53,7 +62,7 @@ class CudaQueue::Graph final : public Recording {
 
   void replay() override {
     const ContextScope scope = queue_.device_.enter();
-    driver().launch_graph(executable_.get(), queue_.stream_.get());
+    driver().launch_graph(executable_.get(), queue_.stream_);
   }
 
   void patch(size_t index, const EnqueueStep& enqueue) override {
@@ -64,7 +73,7 @@ class CudaQueue::Graph final : public Recording {
   // Captures or updates the next node.
   void take(const Program& program, const LaunchShape& shape, void* params, const Step& step, const Launch& operands) {
     const size_t index = next_node_++;
-    if (!capturing_) {
+    if (executable_) {
       Node& node = nodes_.at(index);
       void* arguments[] = {&node.turn, params};
       const KernelNodeParams update{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, arguments, nullptr};
@@ -75,7 +84,17 @@ class CudaQueue::Graph final : public Recording {
     const Gpu& gpu = queue_.device_.gpu();
     const bool small = int64_t{shape.grid.x} * shape.grid.y <= int64_t{16} * gpu.sms;
     const bool independent = running_.add(step, operands, small && gpu.has_dependent_launch(), shape.release_early);
-    const Turn turn{independent, shape.release_early, index % 2 != 0};
+    Turn turn{independent, shape.release_early, index % 2 != 0};
+    if (!capturing_) {
+      void* arguments[] = {&turn, params};
+      const KernelNodeParams kernel{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, arguments, nullptr};
+      const GraphNode* before = nodes_.empty() ? nullptr : &nodes_.back().handle;
+      const bool overlaps = before && gpu.has_dependent_launch();
+      GraphNode node = nullptr;
+      driver().add_node(&node, graph_.get(), overlaps ? nullptr : before, before && !overlaps ? 1 : 0, &kernel);
+      if (const ProgrammaticEdge edge; overlaps) driver().add_edges(graph_.get(), before, &node, &edge, 1);
+      return nodes_.push_back({node, turn, program, shape.weights});
+    }
     queue_.launch_on(capturing_.get(), program, shape, turn, params);
     int status = 0;
     const GraphNode* last = nullptr;
@@ -132,7 +151,7 @@ class CudaQueue::Graph final : public Recording {
 CudaQueue::CudaQueue(Device device, std::shared_ptr<Programs> programs)
     : device_(std::move(device)),
       programs_(std::move(programs)),
-      stream_(device_.make_stream()),
+      own_stream_(device_.make_stream()),
       start_(device_.make_event()),
       stop_(device_.make_event()) {}
 
@@ -141,7 +160,7 @@ void CudaQueue::launch(const Program& program, const LaunchShape& shape, void* p
   const ContextScope scope = device_.enter();
   if (diverted_to_) return diverted_to_->take(program, shape, params, step, operands);
   odd_ = !odd_;
-  launch_on(stream_.get(), program, shape, {false, shape.release_early, odd_}, params);
+  launch_on(stream_, program, shape, {false, shape.release_early, odd_}, params);
 }
 
 void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchShape& shape, Turn turn,
@@ -158,22 +177,55 @@ void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchSha
   }
 }
 
-void CudaQueue::upload(std::byte* target, const std::byte* host, int64_t bytes) {
+void CudaQueue::on_stream(std::optional<void*> stream, const std::function<void()>& work) {
   const ContextScope scope = device_.enter();
-  if (bytes > 0) driver().upload(target, host, bytes, stream_.get());
+  int capture = 0;
+  if (stream) driver().is_capturing(static_cast<Stream>(*stream), &capture);
+  if (!done_) done_ = device_.make_event(kUntimedEvent);
+  const auto give_back = [](CudaQueue* queue) {
+    if (!std::exchange(queue->captured_, false)) driver().record_event.unchecked(queue->done_.get(), queue->stream_);
+    queue->stream_ = queue->own_stream_.get();
+  };
+  const std::unique_ptr<CudaQueue, decltype(give_back)> guard(this);
+  if (stream) stream_ = static_cast<Stream>(*stream);
+  captured_ = capture != 0;
+  if (!captured_) driver().wait_for_event(stream_, done_.get(), 0);
+  work();
+}
+
+void CudaQueue::require_not_captured() const {
+  if (captured_)
+    fail(
+        "this run must wait for the GPU, so it cannot be captured into a CUDA graph. Run the context once at these "
+        "shapes first, and keep all tensors on the GPU. A model with fallback layers, or whose shapes depend on data, "
+        "cannot be captured");
+}
+
+void CudaQueue::copy(std::byte* target, const std::byte* source, int64_t bytes) {
+  const ContextScope scope = device_.enter();
+  driver().copy(target, source, bytes, stream_);
+}
+
+void CudaQueue::upload(std::byte* target, const std::byte* host, int64_t bytes) {
+  require_not_captured();
+  const ContextScope scope = device_.enter();
+  if (bytes > 0) driver().upload(target, host, bytes, stream_);
   synchronize();
 }
 
 void CudaQueue::download(std::byte* host, const std::byte* source, int64_t bytes) {
+  require_not_captured();
   const ContextScope scope = device_.enter();
-  if (bytes > 0) driver().download(host, source, bytes, stream_.get());
+  if (bytes > 0) driver().download(host, source, bytes, stream_);
   synchronize();
 }
 
 void CudaQueue::synchronize() {
   PLANISH_ASSERT(!diverted_to_);
+  require_not_captured();
   const ContextScope scope = device_.enter();
-  driver().synchronize(stream_.get());
+  driver().synchronize(stream_);
+  if (done_) driver().synchronize_event(done_.get());
 }
 
 std::unique_ptr<Recording> CudaQueue::record(size_t count, const EnqueueStep& enqueue) {
@@ -182,9 +234,9 @@ std::unique_ptr<Recording> CudaQueue::record(size_t count, const EnqueueStep& en
 
 double CudaQueue::seconds(const std::function<void()>& enqueue) {
   const ContextScope scope = device_.enter();
-  driver().record_event(start_.get(), stream_.get());
+  driver().record_event(start_.get(), stream_);
   enqueue();
-  driver().record_event(stop_.get(), stream_.get());
+  driver().record_event(stop_.get(), stream_);
   synchronize();
   float milliseconds = 0;
   driver().elapsed_milliseconds(&milliseconds, start_.get(), stop_.get());
@@ -193,7 +245,7 @@ double CudaQueue::seconds(const std::function<void()>& enqueue) {
 
 void CudaQueue::fill(std::byte* target, uint8_t value, int64_t bytes) {
   const ContextScope scope = device_.enter();
-  if (bytes > 0) driver().fill(target, value, bytes, stream_.get());
+  if (bytes > 0) driver().fill(target, value, bytes, stream_);
 }
 
 std::string fill_random_source() { return Source("checking.cuh", "FillRandom").text(); }
@@ -203,7 +255,7 @@ void CudaQueue::launch_helper(const std::string& source, void* params) {
   programs_->compile({&source, 1});
   const Program program = programs_->load(source);
   const ContextScope scope = device_.enter();
-  launch_on(stream_.get(), program, {{kCheckingCtas}, kCheckingThreads, kCheckingThreads * sizeof(double)}, {}, params);
+  launch_on(stream_, program, {{kCheckingCtas}, kCheckingThreads, kCheckingThreads * sizeof(double)}, {}, params);
 }
 
 void CudaQueue::fill_random(std::byte* target, DType dtype, int64_t count, uint32_t seed) {

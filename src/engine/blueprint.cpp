@@ -150,10 +150,18 @@ Blueprint load_blueprint(const std::string& path) {
   return load(onnx::map_model_file(path), path, onnx::files_beside(path));
 }
 
-Blueprint load_blueprint(const Bytes& bytes, const std::string& name) { return load(bytes, name, {}); }
+Blueprint load_blueprint(const Bytes& bytes, const std::string& name, const std::string& path) {
+  return load(bytes, name, path.empty() ? onnx::ExternalData() : onnx::files_beside(path));
+}
 
 void save_blueprint(const Blueprint& blueprint, const std::string& path) {
-  ContainerWriter file(path);
+  AtomicFile file(path);
+  write_blueprint(blueprint, [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  file.commit();
+}
+
+void write_blueprint(const Blueprint& blueprint, const ByteSink& sink) {
+  ContainerWriter file(sink);
   Json manifest = {{"planish", PLANISH_VERSION},
                    {"model", model_json(*blueprint.model, file)},
                    {"options", options_json(blueprint.options)},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/target.h"
+#include "engine/container.h"
 #include "engine/options.h"
 #include "import/onnx/model.h"
 
@@ -24,9 +25,10 @@ struct Blueprint {
 
 // Reads an engine or an ONNX model, whichever the contents are. Errors name the file and the cause.
 Blueprint load_blueprint(const std::string& path);
-// `name` stands for the file in errors. An ONNX model cannot have external data here.
-Blueprint load_blueprint(const Bytes& bytes, const std::string& name);
+// `name` stands for the file in errors. An ONNX model's external data lies beside `path`.
+Blueprint load_blueprint(const Bytes& bytes, const std::string& name, const std::string& path = "");
 // Writes an engine file, whole or not at all.
 void save_blueprint(const Blueprint& blueprint, const std::string& path);
+void write_blueprint(const Blueprint& blueprint, const ByteSink& sink);
 
 }  // namespace planish

@@ -59,7 +59,7 @@ Digest checksum_of(const Bytes& bytes) {
 
 }  // namespace
 
-ContainerWriter::ContainerWriter(const std::string& path) : file_(path) { append(bytes_of(Header())); }
+ContainerWriter::ContainerWriter(ByteSink sink) : sink_(std::move(sink)) { append(bytes_of(Header())); }
 
 Section ContainerWriter::add(std::span<const std::byte> bytes) {
   constexpr std::array<std::byte, kAlignment> kZeros = {};
@@ -72,8 +72,7 @@ Section ContainerWriter::add(std::span<const std::byte> bytes) {
 void ContainerWriter::finish(std::string_view manifest) {
   append(bytes_of(Footer{add(std::as_bytes(std::span(manifest)))}));
   if (!block_.empty()) flush();
-  file_.write(bytes_of(checksum_));
-  file_.commit();
+  sink_(bytes_of(checksum_));
 }
 
 void ContainerWriter::append(std::span<const std::byte> bytes) {
@@ -88,7 +87,7 @@ void ContainerWriter::append(std::span<const std::byte> bytes) {
 
 void ContainerWriter::flush() {
   checksum_ = checksum_.with(block_);
-  file_.write(block_);
+  sink_(std::as_bytes(std::span(block_)));
   block_.clear();
 }
 

@@ -1,6 +1,7 @@
 // The outer layer of an engine file: aligned sections, a manifest and a checksum. docs/engine-file.md specifies it.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "base/file.h"
@@ -13,19 +14,20 @@ struct Section {
   uint64_t size = 0;
 };
 
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
 class ContainerWriter {
  public:
-  explicit ContainerWriter(const std::string& path);
+  explicit ContainerWriter(ByteSink sink);
 
   Section add(std::span<const std::byte> bytes);
-  // Until this returns, whatever is at the path stays as it was.
   void finish(std::string_view manifest);
 
  private:
   void append(std::span<const std::byte> bytes);
   void flush();
 
-  AtomicFile file_;
+  ByteSink sink_;
   std::string block_;  // Not yet summed or written.
   Digest checksum_;
   uint64_t size_ = 0;

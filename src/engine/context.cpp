@@ -28,34 +28,26 @@ struct Context::State {
   std::vector<Tensor> inputs;          // From set_inputs(): the CPU reads them in place.
   std::vector<GrowingBuffer> staging;  // For host tensors: the inputs, then the outputs.
   std::vector<std::byte*> boundary;
-  enum class Phase { kNew, kShaped, kBound, kGivenTensors, kRanOnTensors } phase = Phase::kNew;
+  enum class Phase { kNew, kGivenTensors, kRanOnTensors } phase = Phase::kNew;
 
   explicit State(const Engine& source) : engine(source) {}
 
   bool is_one_segment() const { return first->stage.last(); }
 
-  void set_shapes(std::span<const TensorType> types) {
-    phase = Phase::kNew;
-    segments = &engine.segments_for(types);
-    first = segments->first(types);
-  }
-
   void take_inputs(Tensors given) {
     std::vector<TensorType> types;
     for (const Tensor& input : given) types.push_back(input.type());
-    set_shapes(types);
+    phase = Phase::kNew;
+    segments = &engine.segments_for(types);
+    first = segments->first(types);
     inputs.assign(given.begin(), given.end());
     staging.resize(given.size() + engine.interface().outputs.size());
     boundary.resize(staging.size());
   }
 
-  void require_inputs() const {
-    if (phase < Phase::kBound) fail("set the inputs, or bind their addresses, before running");
-  }
-
   Runner& bound_runner() {
     const Schedule& schedule = first->plan->schedule;
-    for (size_t i = inputs.size(); phase != Phase::kBound && i < boundary.size(); ++i)
+    for (size_t i = inputs.size(); i < boundary.size(); ++i)
       boundary[i] =
           staging[i].reserve(executor.target(), executor.queue(), schedule.outputs[i - inputs.size()].bytes());
     return executor.bind(first->plan, boundary);
@@ -72,34 +64,6 @@ Context::~Context() {
 }
 
 Queue& Context::queue() { return state_->executor.queue(); }
-
-const std::vector<TensorType>& Context::set_shapes(std::span<const TensorType> inputs) {
-  state_->set_shapes(inputs);
-  if (!state_->is_one_segment())
-    fail("this model's shapes depend on the values of its inputs, so it runs on host tensors, not on bound addresses");
-  state_->phase = State::Phase::kShaped;
-  return state_->first->plan->schedule.outputs;
-}
-
-void Context::bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs) {
-  State& state = *state_;
-  if (state.phase == State::Phase::kNew || !state.is_one_segment()) fail("set the shapes before binding addresses");
-  const Schedule& schedule = state.first->plan->schedule;
-  if (inputs.size() != schedule.inputs.size() || outputs.size() != schedule.outputs.size())
-    fail("the model has {} input(s) and {} output(s), but {} and {} were bound", schedule.inputs.size(),
-         schedule.outputs.size(), inputs.size(), outputs.size());
-  const auto check = [](std::span<std::byte* const> addresses, const std::vector<TensorType>& types,
-                        const std::vector<TensorInfo>& names) {
-    for (size_t i = 0; i < addresses.size(); ++i)
-      if (types[i].count() > 0 && (!addresses[i] || !is_aligned(addresses[i])))
-        fail("the address of \"{}\" is null, or not a multiple of {}", names[i].name, kBufferAlignment);
-  };
-  check(inputs, schedule.inputs, state.engine.interface().inputs);
-  check(outputs, schedule.outputs, state.engine.interface().outputs);
-  state.boundary.assign(inputs.begin(), inputs.end());
-  state.boundary.insert(state.boundary.end(), outputs.begin(), outputs.end());
-  state.phase = State::Phase::kBound;
-}
 
 void Context::set_inputs(Tensors inputs) {
   State& state = *state_;
@@ -126,14 +90,14 @@ void Context::set_inputs(const TensorType& first, std::span<const std::span<cons
 
 void Context::enqueue() {
   State& state = *state_;
-  state.require_inputs();
-  if (state.phase == State::Phase::kRanOnTensors) state.phase = State::Phase::kGivenTensors;  // Should this run fail.
+  if (state.phase == State::Phase::kNew) fail("set the inputs before running");
+  state.phase = State::Phase::kGivenTensors;  // Should this run fail.
   if (state.is_one_segment()) {
     state.bound_runner().enqueue();
   } else {
     state.walk.run(*state.segments, state.first, state.inputs, state.boundary);
   }
-  if (state.phase == State::Phase::kGivenTensors) state.phase = State::Phase::kRanOnTensors;
+  state.phase = State::Phase::kRanOnTensors;
 }
 
 std::vector<Tensor> Context::outputs() {

@@ -1,4 +1,4 @@
-// The memory and the queue that one thread needs to run an engine.
+// The memory and the queue that one thread needs to run an engine on host tensors.
 #pragma once
 
 #include "engine/engine.h"
@@ -24,11 +24,6 @@ class Context {
   std::vector<Tensor> outputs();
   // The first input is given as the bytes at the start of each of its items; see tensor_of_items().
   void set_inputs(const TensorType& first, std::span<const std::span<const std::byte>> items, Tensors rest);
-
-  // On the caller's own memory of the target, dense and aligned to kBufferAlignment. After set_shapes(), which returns
-  // the outputs' types, bind() may be called before any enqueue(). Not for a model whose shapes depend on data.
-  const std::vector<TensorType>& set_shapes(std::span<const TensorType> inputs);
-  void bind(std::span<std::byte* const> inputs, std::span<std::byte* const> outputs);
 
   Queue& queue();
 

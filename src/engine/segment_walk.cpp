@@ -10,7 +10,9 @@ void SegmentWalk::run(Segments& segments, std::shared_ptr<const Segment> segment
   slots_.clear();
   output_slots_.clear();
   slot_count_ = 0;
-  for (size_t i = 0; i < inputs.size(); ++i) slots_[slot_count_++] = {inputs[i].type(), inputs[i], addresses[i]};
+  for (size_t i = 0; i < inputs.size(); ++i)
+    slots_[slot_count_++] = {inputs[i].type(), inputs[i].data() ? std::optional(inputs[i]) : std::nullopt, addresses[i],
+                             Memory(Memory(), addresses[i])};
   while (true) {
     segment->plan ? run_plan(*segment, times) : interpret(*segment, times);
     if (segment->stage.last()) break;

@@ -13,13 +13,12 @@ class SegmentWalk {
  public:
   explicit SegmentWalk(Executor& executor) : executor_(executor) {}
 
-  // `addresses` are those of the inputs on the target. It waits for the queue once for each segment that asks about
-  // its results. With `times`, it also adds the time of each layer there.
+  // `addresses` are those of the inputs on the target; one with no data is only there. It waits for the queue once for
+  // each segment that asks about its results. With `times`, it also adds the time of each layer there.
   void run(Segments& segments, std::shared_ptr<const Segment> segment, Tensors inputs,
            std::span<std::byte* const> addresses, std::vector<Context::LayerTime>* times = nullptr);
   std::vector<Tensor> outputs();
 
- private:
   // A tensor is copied to the other side only when it is needed there.
   struct Slot {
     TensorType type;
@@ -27,7 +26,9 @@ class SegmentWalk {
     std::byte* address = nullptr;
     Memory memory;
   };
+  const Slot& output(size_t index) const { return slots_.at(output_slots_.at(index)); }
 
+ private:
   void run_plan(const Segment& segment, std::vector<Context::LayerTime>* times);
   void interpret(const Segment& segment, std::vector<Context::LayerTime>* times);
   std::vector<Tensor> on_host(const std::vector<int>& slots);

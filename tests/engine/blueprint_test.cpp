@@ -37,11 +37,13 @@ class EngineFile : public ::testing::Test {
   }
   // An engine whose model is intact, with more keys in its manifest.
   void write_with_keys(const std::string& keys) {
-    ContainerWriter file(path);
+    std::string bytes;
+    ContainerWriter file([&](auto part) { bytes.append(reinterpret_cast<const char*>(part.data()), part.size()); });
     const std::string graph = onnx::write_model(*blueprint_with(3).model);
     const Section section = file.add(std::as_bytes(std::span(graph)));
     file.finish(fmt::format(R"({{"model": {{"onnx": {{"offset": {}, "size": {}}}}}, {}}})", section.offset,
                             section.size, keys));
+    write_file(path, bytes);
   }
 
   ScratchFolder folder;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cuda/target.h"
+#include "engine/buffer_context.h"
 #include "import/onnx/lower.h"
 #include "support/tensors.h"
 
@@ -74,9 +75,10 @@ TEST_P(Contexts, NewShapesCompileNothing) {
 }
 
 TEST_P(Contexts, AddressesMayChangeForEveryRun) {
-  Context context(*engine_);
+  BufferContext context(*engine_);
   const Shape shape = {2, 16, 9, 11};
-  const std::vector<TensorType> types = context.set_shapes({{{DType::kFloat32, shape}}});
+  context.set_shapes({{{DType::kFloat32, shape}}});
+  const std::vector<TensorType>& types = context.output_types();
   std::vector<std::array<Memory, 3>> frames;
   for (uint32_t seed = 0; seed < 6; ++seed) {
     Target& target = engine_->target();
@@ -84,13 +86,17 @@ TEST_P(Contexts, AddressesMayChangeForEveryRun) {
         {target.adopt(input(shape, seed)[0]), target.allocate(types[0].bytes()), target.allocate(types[1].bytes())});
   }
   for (const std::array<Memory, 3>& frame : frames) {  // With no wait in between.
-    context.bind(std::array{frame[0].get()}, std::array{frame[1].get(), frame[2].get()});
-    context.enqueue();
+    const auto buffer = [&](int i, int64_t bytes) {
+      return CallerBuffer{frame[i].get(), bytes, !engine_->target().traits().host_memory};
+    };
+    context.enqueue(std::array{buffer(0, 4 * element_count(shape))},
+                    std::array{buffer(1, types[0].bytes()), buffer(2, types[1].bytes())}, std::nullopt);
   }
+  context.synchronize();
+  const std::unique_ptr<Queue> queue = engine_->target().make_queue();
   for (uint32_t seed = 0; seed < frames.size(); ++seed) {
     const std::vector<Tensor> found = {Tensor(types[0]), Tensor(types[1])};
-    for (size_t i = 0; i < 2; ++i)
-      context.queue().download(found[i].data(), frames[seed][i + 1].get(), found[i].bytes());
+    for (size_t i = 0; i < 2; ++i) queue->download(found[i].data(), frames[seed][i + 1].get(), found[i].bytes());
     expect_right(found, input(shape, seed));
   }
 }

@@ -18,6 +18,7 @@ int main(int argc, char** argv) {
   const sigset_t none = {};
   sigprocmask(SIG_SETMASK, &none, nullptr);
   static_cast<void>(std::signal(SIGALRM, SIG_DFL));
+  static_cast<void>(std::signal(SIGINT, SIG_IGN));  // A terminal sends Ctrl-C to us too, and it is no tactic's fault.
   planish::send_to_parent({});
   if (job == "compile") planish::cuda::serve_compilations();
   planish::serve_tuning();
