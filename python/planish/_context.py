@@ -108,15 +108,14 @@ class Context:
 
     def _ordered(self, given: Any) -> Sequence[Any]:
         names = self._names
-        if isinstance(given, dict | list | tuple) or isinstance(given, Mapping):  # The first is quicker.
-            if isinstance(given, list | tuple):
-                if len(given) == len(names):
-                    return given
-                raise Error(f"the model takes {len(names)} input(s), {names}, and got {len(given)}")
-            if len(given) == len(names) and all(map(given.__contains__, names)):
-                return [given[name] for name in names]
-            raise Error(f"the model takes the inputs {names}, and got {list(given)}")
-        return self._ordered([given])
+        if isinstance(given, (dict, Mapping)):  # The first is quicker to test.
+            if len(given) != len(names) or not all(map(given.__contains__, names)):
+                raise Error(f"the model takes the inputs {names}, and got {list(given)}")
+            return [given[name] for name in names]
+        listed = given if isinstance(given, (list, tuple)) else [given]
+        if len(listed) != len(names):
+            raise Error(f"the model takes {len(names)} input(s), {names}, and got {len(listed)}")
+        return listed
 
     def _view(self, name: str, array: Any, library: Library, leader: Library, stream: int | None) -> View:
         if library.gpu >= 0 and library.gpu != self._gpu:

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/text_file.h"
-#include "planish/grammar.h"
+#include "flags/grammar.h"
 #include "planish/text.h"
 
 namespace planish::cli {

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "planish/model.h"
+#include "flags/model.h"
 
 namespace planish::cli {
 
