@@ -1,8 +1,5 @@
 #include "cuda/queue.h"
 
-#include <cstdlib>
-#include <utility>
-
 #include "cuda/kernels/checking.h"
 #include "cuda/overlap.h"
 #include "cuda/source.h"
@@ -57,7 +54,6 @@ class CudaQueue::Graph final : public Recording {
     GraphExec executable = nullptr;
     driver().instantiate(&executable, graph, 0);
     executable_ = device.own(executable, driver().destroy_graph_exec);
-    fetch_weights_ahead(count, enqueue);
   }
 
   void replay() override {
@@ -101,7 +97,7 @@ class CudaQueue::Graph final : public Recording {
     size_t count = 0;
     driver().capture_info(capturing_.get(), &status, nullptr, nullptr, &last, &count);
     PLANISH_ASSERT(count == 1);
-    nodes_.push_back({*last, turn, program, shape.weights});
+    nodes_.push_back({*last, turn, program});
   }
 
  private:
@@ -109,26 +105,7 @@ class CudaQueue::Graph final : public Recording {
     GraphNode handle;
     Turn turn;
     Program program;
-    Region weights;
   };
-
-  // Weights that do not all stay in L2 come from memory at every run, and a small layer would spend most of its time
-  // waiting for them. So each kernel fetches those of the next.
-  void fetch_weights_ahead(size_t count, const EnqueueStep& enqueue) {
-    constexpr u32 kMostAhead = 8 << 20;
-    const char* mib = std::getenv("PLANISH_CACHED_WEIGHTS_MIB");
-    int64_t total = 0;
-    for (const Node& node : nodes_) total += node.weights.bytes;
-    if (total <= (mib ? std::atoll(mib) : 24) << 20) return;
-    Region next = {};
-    for (size_t step = count; step-- > 0;) {
-      if (first_nodes_[step] == first_nodes_[step + 1]) continue;
-      Node& node = nodes_[first_nodes_[step]];
-      if (node.weights.bytes == 0) continue;
-      node.turn.ahead = std::exchange(next, {node.weights.address, std::min(node.weights.bytes, kMostAhead)});
-      patch(step, enqueue);
-    }
-  }
 
   void divert(size_t index, const EnqueueStep& enqueue) {
     const auto restore = [](CudaQueue* queue) { queue->diverted_to_ = nullptr; };

@@ -12,7 +12,6 @@ struct LaunchShape {
   unsigned threads = 0;
   unsigned shared_bytes = 0;
   bool release_early = false;  // See Turn.
-  Region weights = {};         // Set by a kernel that heeds Turn::ahead.
 };
 
 // A kernel may start while the one before it is still running; see begin_turn() in kernels/element.cuh.

@@ -17,18 +17,11 @@ constexpr int min_of(int a, int b) { return a < b ? a : b; }
 // Kernels number their threads' work in 31 bits. Addresses and strides have 64.
 constexpr i64 kMaxIndex = 0x7fff0000;
 
-// Bytes of global memory; both numbers are multiples of 16.
-struct Region {
-  u64 address;
-  u32 bytes;
-};
-
 // The first argument of every kernel: its place among those of its queue.
 struct Turn {
   bool independent;    // Of all that may still be running: it need not wait before its work.
   bool release_early;  // The next kernel may launch at once, not only when the one before has ended.
   bool odd;            // Alternates from one launch to the next.
-  Region ahead;        // The weights of a later kernel, for this one to fetch into L2. Mostly empty.
 };
 
 // Division by multiplication, exact for dividends below 2^31.

@@ -157,8 +157,6 @@ class Sm90Conv {
     for (u32 position = 1; kResident ? position < kPieces : has_tile(position / kPieces); ++position)
       load_bulk(base_ + kTiling.weight_offset() + weights_.stage(position) * kBytes,
                 source + position % kPieces * kBytes, kBytes, weights_.acquire(position, kBytes));
-    prefetch_part(turn_.ahead, (blockIdx.y * gridDim.x + blockIdx.x) * kSplits + split_,
-                  gridDim.x * gridDim.y * kSplits);
   }
 
   PLANISH_DEVICE void produce_inputs() const {

@@ -67,15 +67,6 @@ PLANISH_DEVICE void send(u32 to, float4 values, u32 barrier) {
 
 PLANISH_DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// Each of `parts` callers fetches its own into L2.
-PLANISH_DEVICE void prefetch_part(Region region, u32 part, u32 parts) {
-  constexpr u32 kPiece = 4096;
-#pragma unroll 1
-  for (u32 offset = part * kPiece; offset < region.bytes; offset += parts * kPiece)
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(region.address + offset),
-                 "r"(min(kPiece, region.bytes - offset)));
-}
-
 PLANISH_DEVICE void load_bulk(u32 to, u64 from, u32 bytes, u32 barrier) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
                "l"(from), "r"(bytes), "r"(barrier)

@@ -103,9 +103,6 @@ Candidate sm90_tactic(const Step& step, const Sm90Layer& layer, const Sm90Tiling
                      .columns = Divisor::of(layer.columns(tiling)),
                      .rows = Divisor::of(layer.rows(tiling)),
                      .epilogue = epilogue.params()};
-    const int64_t bytes =
-        int64_t{tiling.weight_step_bytes()} * tiling.steps() * tiling.splits * layer.filter_tiles(tiling);
-    kernel.shape.weights = {kernel.params.weights, static_cast<u32>(std::min<int64_t>(bytes, kMaxIndex))};
     const int64_t pitch = step.inputs[0].layout.pixel_pitch().value_or(0);
     kernel.bind = [g, pitch, tiling, epilogue](Sm90Params& params, const Launch& launch, const CudaQueue& queue) {
       const ContextScope scope = queue.device().enter();
