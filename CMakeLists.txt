@@ -47,3 +47,4 @@ endif()
 
 include(cmake/bundle.cmake)
 planish_bundle()
+include(cmake/install.cmake)

@@ -12,7 +12,7 @@ endif()
 file(GET_RUNTIME_DEPENDENCIES
   EXECUTABLES ${PROGRAMS}
   RESOLVED_DEPENDENCIES_VAR libraries
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^libplanish" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
 
 file(MAKE_DIRECTORY ${FOLDER})
 set(names "")

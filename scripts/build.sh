@@ -1,22 +1,29 @@
 # Part of ./dev: builds, and copies what was built.
 
-# compile ON|OFF: with or without the tests. Switching recompiles nothing.
+# compile ON|OFF [ON|OFF]: with or without the tests, and likewise the Python module. Switching recompiles nothing.
 compile() {
   local packages=(
     g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
     libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev fonts-dejavu-core ffmpeg
   )
   [[ $1 == OFF ]] || packages+=(
-    libgtest-dev libgmock-dev pkgconf libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-plugins-base
+    ccache git libgtest-dev libgmock-dev pkgconf libgstreamer-plugins-base1.0-dev gstreamer1.0-tools
+    gstreamer1.0-plugins-base
   )
+  local with_module=${2-$1}
+  [[ $with_module == OFF ]] || packages+=(python3-dev)
   need_packages "${packages[@]}"
+  [[ $with_module == OFF ]] || need_venv "$root/.venv" module
+  export CCACHE_BASEDIR=$root # So that the tests' own copies of the sources reuse these objects.
   say "Building in $build"
-  cmake -S "$root" -B "$build" -G Ninja -DPLANISH_TESTS="$1" --log-level=WARNING >/dev/null
+  cmake -S "$root" -B "$build" -G Ninja -DPLANISH_TESTS="$1" -DPLANISH_PYTHON="$with_module" \
+    -DPython_EXECUTABLE="$root/.venv/bin/python" --no-warn-unused-cli --log-level=WARNING >/dev/null
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" >&2
 }
 
+# build_program [ON]: with the Python module too.
 build_program() {
-  compile OFF
+  compile OFF "${1-OFF}"
   if gpu_driver >/dev/null; then need_nvrtc; fi
 }
 
@@ -35,7 +42,8 @@ dev_pack() {
   find "$build/bin" -type f -exec install --strip -t "$folder/bin" {} +
   find "$build/bin" -type l -exec cp -Pf -t "$folder/bin" {} +
   cp -a "$build/lib/." "$folder/lib"
-  say "Packed $(du -csh "$folder/bin" "$folder/lib" | tail -n 1 | cut -f 1) in $folder"
+  cp -rL "$build/python" "$folder"
+  say "Packed $(du -csh "$folder"/{bin,lib,python} | tail -n 1 | cut -f 1) in $folder"
 }
 
 # Prints where the programs of a packed folder are.

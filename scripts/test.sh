@@ -31,7 +31,7 @@ run_shards() {
 }
 
 dev_test() {
-  local bin='' device='' filter='' layer='' exports='' python=python3 status=0 pytest=()
+  local bin='' device='' filter='' layer='' exports='' tsan='' python=python3 status=0 pytest=()
   while (($#)); do
     case $1 in
       --prebuilt) bin=$(prebuilt_bin "${2-}") && shift || exit ;;
@@ -45,6 +45,7 @@ dev_test() {
         pytest+=("$1=$2") && shift
         ;;
       --architectures) export PLANISH_ALL_ARCHITECTURES=1 ;;
+      --tsan) tsan=$root/build-tsan ;;
       --exports) exports=$build/exports ;;
       --) pytest+=("${@:2}") && break ;;
       -*) bad_usage "test has no option $1" ;;
@@ -55,7 +56,7 @@ dev_test() {
     esac
     shift
   done
-  if [[ -n $filter && -d $root/src/$filter ]]; then layer=$filter filter=''; fi
+  if [[ -n $filter ]] && compgen -G "$root/tests/$filter/*_test.cpp" >/dev/null; then layer=$filter filter=''; fi
 
   if [[ -z $bin ]]; then
     compile ON
@@ -64,6 +65,13 @@ dev_test() {
     [[ $(uname -m) != x86_64 ]] || need_nvrtc_of 11
     [[ -z ${PLANISH_ALL_ARCHITECTURES-} ]] || need_nvrtc_of 12
     python=$root/.venv/bin/python
+  fi
+  if [[ -n $tsan ]]; then
+    say "Building the library with ThreadSanitizer in $tsan"
+    cmake -S "$root" -B "$tsan" -G Ninja -DCMAKE_CXX_FLAGS='-fsanitize=thread -g1' --log-level=WARNING >/dev/null
+    cmake --build "$tsan" --target api_threads --parallel "$(nproc)" >&2
+    export PLANISH_TSAN_BIN=$tsan/bin
+    filter=${filter:-eight_threads}
   fi
   if [[ -n $exports ]]; then
     local exporter=${PLANISH_BENCH_PYTHON:-python3}

@@ -27,3 +27,7 @@ set(wrapped _ZN7planish10candidatesERKNS_6TargetERKNS_4StepERKNS_11TacticQueryE)
 target_compile_definitions(faulty_worker PRIVATE WRAPPED="${wrapped}")
 target_link_options(faulty_worker PRIVATE LINKER:--wrap=${wrapped})
 add_dependencies(test_cuda planish-worker)
+
+# Driven by tests/python/test_api_threads.py.
+add_executable(api_threads api/threads.cpp)
+target_link_libraries(api_threads PRIVATE planish::planish)

@@ -19,4 +19,6 @@ add_executable(planish-worker worker/main.cpp)
 target_link_libraries(planish-worker PRIVATE planish_engine)
 add_dependencies(planish planish-worker)
 
-add_subdirectory(gstreamer)
+if(NOT SKBUILD)
+  add_subdirectory(gstreamer)
+endif()

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 DEVICES = ["cpu", "cuda"]
+PROGRAM = Path(os.environ.get("PLANISH_BIN") or ROOT / "build/bin/planish").resolve()
+
+# The Python package that was built with the program, for the tests and their children.
+sys.path.insert(0, str(PROGRAM.parents[1] / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
 @functools.cache
@@ -56,10 +62,9 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def program():
     """The path of the program: $PLANISH_BIN, else build/bin/planish."""
-    path = Path(os.environ.get("PLANISH_BIN") or ROOT / "build/bin/planish").resolve()
-    if not path.is_file():
-        pytest.fail(f"there is no {path}: run ./dev build, or set PLANISH_BIN", pytrace=False)
-    return path
+    if not PROGRAM.is_file():
+        pytest.fail(f"there is no {PROGRAM}: run ./dev build, or set PLANISH_BIN", pytrace=False)
+    return PROGRAM
 
 
 @pytest.fixture

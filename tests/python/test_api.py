@@ -1,0 +1,225 @@
+"""The Python module, and through it the C and C++ APIs, on host arrays."""
+
+import ctypes
+import json
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import oracle
+from api_models import ADD, convolutions, model, noise, positives
+from conftest import ROOT
+
+planish = pytest.importorskip("planish", reason="the Python module was not built for this interpreter")
+SHAPES = ROOT / "examples/shapes.onnx"
+PICTURE = ROOT / "examples/shapes.png"
+
+
+def load(source, device="cpu", **options):
+    return planish.load(source, device=device, **{"tune": False, "threads": 1} | options)
+
+
+def test_built_saved_and_loaded_engines_agree_with_onnx_runtime(device, tmp_path):
+    profile = {"x": ((1, 8, 6, 6), (2, 8, 6, 6), (4, 8, 6, 6))}
+    path, x = tmp_path / "n\udcffet.engine", noise(3, 8, 6, 6)
+    built = planish.build(convolutions(), path, device=device, profiles=[profile], tune=False)
+    assert built.to_bytes() == path.read_bytes()
+    wanted = oracle.session_of(convolutions()).run(None, {"x": x})
+    for engine in (built, planish.load(path, device=device), planish.load(memoryview(built.to_bytes()), device=device)):
+        assert engine.inputs == (("x", "float32", (-1, 8, 6, 6)),)
+        assert engine.outputs == (("y", "float32", (-1, 8, 4, 4)),)
+        assert engine.report["profiles"][0]["max"] == {"x": [4, 8, 6, 6]}
+        assert [layer.op for layer in engine.layers].count("Conv") == 2
+        oracle.assert_agree([engine.run({"x": x})["y"]], wanted, 1e-4, device)
+        with pytest.raises(planish.Error, match=r"takes float32\[1\.\.4,8,6,6\]"):
+            engine.run(noise(5, 8, 6, 6))
+
+
+def test_the_library_finds_its_tuning_worker(caplog, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path))
+    stages = []
+    options = {"tune": "quick", "timing_cache": tmp_path / "timings", "progress": lambda *given: stages.append(given)}
+    assert load(convolutions(), **options).report["tactics_timed"] > 0
+    assert stages and not caplog.records
+    assert "planish-timings" in (tmp_path / "timings").read_text()
+
+
+def test_a_callback_and_ctrl_c_stop_a_build(monkeypatch, tmp_path):
+    monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path))
+    with pytest.raises(ZeroDivisionError):
+        load(SHAPES, tune=True, progress=lambda *_: 1 / 0)
+    seen = []
+
+    def interrupt(stage, done, total):
+        seen.append(done)
+        if len(seen) == 1:
+            threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+    with pytest.raises(KeyboardInterrupt):
+        planish.build(SHAPES, tmp_path / "stopped.engine", device="cpu", tune="exhaustive", progress=interrupt)
+    assert not (tmp_path / "stopped.engine").exists()
+
+
+def test_notices_are_logged(caplog):
+    load(ADD, precision="tf32")
+    assert [(r.name, r.levelno) for r in caplog.records if "no tf32" in r.message] == [("planish", logging.WARNING)]
+
+
+def test_any_layout_is_read_correctly(device):
+    engine, base = load(ADD, device), noise(6, 8)
+    unaligned = np.frombuffer(b"." + base.tobytes(), np.float32, offset=1).reshape(6, 8)
+    layouts = [base.T, base[::-1, ::2], np.broadcast_to(base[0], (3, 8)), unaligned, base.astype(">f4"), base[:0]]
+    for a in layouts:
+        found = engine.run({"b": a, "a": a})
+        np.testing.assert_array_equal(found["sum"], a + a)
+        np.testing.assert_array_equal(found["neg"], -a)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "uint64", "float16", "double", "bfloat16"])
+def test_every_type_passes_through(dtype):
+    engine = load(
+        model(f"({dtype}[2,1] x, {dtype} s) => ({dtype} y, {dtype} t) {{ y = Transpose(x) \n t = Identity(s) }}")
+    )
+    x = np.array([[1], [0]]).astype(dtype)
+    y, t = engine.run([x, x[0, 0]]).values()
+    assert (y.dtype, y.tolist(), t.shape, t.item()) == (x.dtype, [[1, 0]], (), 1)
+
+
+def test_a_model_may_have_no_inputs():
+    assert load(model("() => (float y) { y = Constant <value = float {3}> () }")).run() == {"y": 3}
+
+
+def test_a_later_run_leaves_a_result_alone(device):
+    for source, runs in ((ADD, [[noise(4, 4, seed=i)] * 2 for i in range(4)]), (positives("k"), noise(4, 1, 30))):
+        engine = load(source, device)
+        held = [(result, result.copy()) for run in runs for result in engine.run(list(run)).values()]
+        del engine
+        for result, copy in held:
+            np.testing.assert_array_equal(result, copy)
+
+
+def test_mistakes_are_explained(tmp_path):
+    engine, a = load(ADD), noise(2, 2)
+    cases = [
+        (lambda: engine.run({"a": a, "c": a}), r"takes the inputs \['a', 'b'\], and got \['a', 'c'\]"),
+        (lambda: engine.run(a), "takes 2 input"),
+        (lambda: engine.run([a, a.astype(float)]), 'input "b".*convert it to float32'),
+        (lambda: engine.run([a, a.astype(complex)]), 'input "b".*complex128'),
+        (lambda: engine.run([a, np.array(["text"])]), 'cannot read input "b"'),
+        (lambda: engine.context().enqueue([1, 2, 3, 4]), "set_shapes"),
+        (lambda: engine.detect(PICTURE), "picture|image"),
+        (lambda: planish.load(tmp_path / "absent.onnx"), "absent.onnx: No such file"),
+        (lambda: planish.load(b""), "the model in memory"),
+        (lambda: planish.load(engine.to_bytes()[:-9]), "truncated"),
+        (lambda: planish.Model(model("(float x) => (float y) { y = Unheard(x) }")), "Unheard"),
+        (lambda: engine.save(tmp_path / "absent/a.engine"), "absent/a.engine"),
+    ]
+    for call, message in cases:
+        with pytest.raises(planish.Error, match=message):
+            call()
+    for options, message in [
+        ({"precision": "fp12"}, "fp32, tf32"),
+        ({"precison": "fp16"}, "The options are: .*precision"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            planish.load(ADD, **options)
+    np.testing.assert_array_equal(engine.run([a, a])["neg"], -a)
+
+
+def test_bytes_find_their_external_data(tmp_path):
+    path = tmp_path / "net.onnx"
+    onnx.save(onnx.load_from_string(convolutions()), path, save_as_external_data=True, location="net.data")
+    np.testing.assert_array_equal(planish.Model(path.read_bytes(), path=path).weight("w"), noise(8, 8, 3, 3, seed=1))
+
+
+def test_refitting_gives_another_engine_with_the_same_tactics(device):
+    engine, w, x = (
+        planish.load(load(convolutions(), device).to_bytes(), device=device),
+        noise(8, 8, 3, 3),
+        noise(1, 8, 6, 6),
+    )
+    assert engine.model.weights["w"] == ("w", "float32", (8, 8, 3, 3))
+    refitted = engine.refit({"w": w})
+    assert (refitted.layers, refitted.device) == (engine.layers, engine.device)
+    for found, source in (
+        (planish.load(refitted.to_bytes(), device=device), convolutions(w)),
+        (engine, convolutions()),
+    ):
+        oracle.assert_agree([found.run(x)["y"]], oracle.session_of(source).run(None, {"x": x}), 1e-4, device)
+    for weights, message in [({"u": w}, 'no weight "u"'), ({"w": w[:4]}, r"cannot be replaced by float32\[4,")]:
+        with pytest.raises(planish.Error, match=message):
+            engine.refit(weights)
+
+
+def test_detect_takes_paths_and_pixels_as_the_program_does(program):
+    engine, pixels = load(SHAPES), np.asarray(Image.open(PICTURE).convert("RGB"))
+    line = subprocess.check_output([program, "detect", SHAPES, PICTURE, "--json", "--no-tune", "--device", "cpu"])
+    wanted = json.loads(line)["detections"]
+    batch = planish.Detector(engine.model).detect_batch([PICTURE, pixels[:100], pixels])
+    for found in (engine.detect(PICTURE), engine.detect(pixels[..., ::-1], bgr=True), batch[0], batch[2]):
+        assert [(x.label, x.class_id) for x in found] == [(x["label"], x["class"]) for x in wanted] != []
+        np.testing.assert_allclose([x.box for x in found], [x["box"] for x in wanted], atol=0.1)
+    assert len(engine.detect(pixels, max_detections=2)) == 2
+    with pytest.raises(planish.Error, match=r"uint8\[height,width,3\]"):
+        engine.detect(pixels[..., 0])
+
+
+def test_a_child_of_fork_can_run_while_other_threads_were_planning():
+    engine, stop = load(convolutions(), threads=2), threading.Event()
+    x = noise(3, 8, 6, 6)
+    wanted = engine.run(x)["y"]
+
+    def keep_planning():
+        while not stop.is_set():
+            for batch in range(1, 40):
+                engine.run(noise(batch, 8, 6, 6))
+
+    thread = threading.Thread(target=keep_planning)
+    thread.start()
+    try:
+        for _ in range(10):
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                child = os.fork()
+            if child == 0:
+                signal.alarm(30)
+                os._exit(int(not np.allclose(engine.run(x)["y"], wanted)))
+            assert os.waitpid(child, 0)[1] == 0
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_run_releases_the_gil():
+    """With switching off, and no other call that releases it, only that lets this thread see the other one running."""
+    engine = load(model("(float[500,500] x) => (float y) { y = MatMul(x, x) }"))
+    context, x, y = planish._core.Context(engine._core), noise(500, 500), noise(500, 500)
+    context.set_inputs([planish._core.View(x)])
+    outputs, runs, interval = [planish._core.View(y)], [], sys.getswitchinterval()
+    thread = threading.Thread(target=lambda: runs.extend(context.run(outputs, None) for _ in range(30)))
+    sys.setswitchinterval(1000)
+    thread.start()
+    seen = len(runs)
+    sys.setswitchinterval(interval)
+    thread.join()
+    assert seen < len(runs) == 30
+
+
+def test_the_library_exports_only_the_c_api_and_survives_null(program):
+    path = program.parents[1] / "lib/libplanish.so"
+    exported = set(subprocess.check_output(["nm", "-D", "--defined-only", "-j", path], text=True).split())
+    assert exported == set(re.findall(r"\b(planish_\w+)\(", (ROOT / "include/planish/planish.h").read_text()))
+    library = ctypes.CDLL(path)
+    library.planish_last_error.restype = ctypes.c_char_p
+    for name in re.findall(r"^PlanishStatus (\w+)", (ROOT / "include/planish/planish.h").read_text(), re.MULTILINE):
+        assert getattr(library, name)(*[None] * 5) == 2, name
+        assert b"is null" in library.planish_last_error()
