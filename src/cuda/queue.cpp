@@ -1,5 +1,8 @@
 #include "cuda/queue.h"
 
+#include <cstdlib>
+#include <utility>
+
 #include "cuda/kernels/checking.h"
 #include "cuda/overlap.h"
 #include "cuda/source.h"
@@ -89,7 +92,7 @@ class CudaQueue::Graph final : public Recording {
       GraphNode node = nullptr;
       driver().add_node(&node, graph_.get(), overlaps ? nullptr : before, before && !overlaps ? 1 : 0, &kernel);
       if (const ProgrammaticEdge edge; overlaps) driver().add_edges(graph_.get(), before, &node, &edge, 1);
-      return nodes_.push_back({node, turn, program, shape.weights});
+      return nodes_.push_back({node, turn, program});
     }
     queue_.launch_on(capturing_.get(), program, shape, turn, params);
     int status = 0;
