@@ -36,9 +36,14 @@ struct Counted {
   ~Counted() { --calls; }
 };
 
+struct Call {
+  Counted counted;
+  nb::gil_scoped_release release;
+};
+
 // Whatever may give a notice needs one of these, since that takes the GIL under a lock of the library's.
 using Released = nb::call_guard<nb::gil_scoped_release>;
-using Running = nb::call_guard<Counted, nb::gil_scoped_release>;
+using Running = nb::call_guard<Call>;
 
 // Names and paths need not be UTF-8.
 nb::object text(const std::string& bytes) {
@@ -220,8 +225,7 @@ nb::list detect(const Detector& detector, const nb::list& sources, bool bgr) {
   }
   std::vector<std::vector<Detection>> found;
   {
-    const Counted counted;
-    const nb::gil_scoped_release release;
+    const Call call;
     found = detector.detect(images);
   }
   nb::list all;

@@ -49,7 +49,7 @@ def test_the_library_finds_its_tuning_worker(caplog, monkeypatch, tmp_path):
     monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path))
     stages = []
     options = {"tune": "quick", "timing_cache": tmp_path / "timings", "progress": lambda *given: stages.append(given)}
-    assert load(convolutions(), **options).report["tactics_timed"] > 0
+    assert load(SHAPES, **options).report["tactics_timed"] > 0
     assert stages and not caplog.records
     assert "planish-timings" in (tmp_path / "timings").read_text()
 
