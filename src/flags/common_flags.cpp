@@ -33,7 +33,7 @@ void add_shapes(Grammar& grammar, const std::string& flag, const std::string& he
 }
 
 void add_conversions(Grammar& grammar, std::map<std::string, ConversionFlags>& conversions) {
-  grammar.named("--input-type", "uint8", "Take a floating-point input as this type, and convert it on the device",
+  grammar.named("--input-type", "uint8", "Take an input as this type, and convert it on the device",
                 [&conversions](const std::string& name, std::string_view text) {
                   return (conversions[name].dtype = dtype_named(text)).has_value();
                 });
@@ -90,6 +90,12 @@ void add_common_flags(Grammar& grammar, CommonFlags& flags) {
   add_shapes(grammar, "--min-shape", "Its smallest shape", flags.profiles, &Profile::min);
   add_shapes(grammar, "--max-shape", "Its largest shape", flags.profiles, &Profile::max);
   add_conversions(grammar, flags.conversions);
+  grammar.named("--output-type", "float16", "Give an output as this type",
+                [&flags](const std::string& name, std::string_view text) {
+                  const std::optional<DType> dtype = dtype_named(text);
+                  if (dtype) flags.output_types[name] = *dtype;
+                  return dtype.has_value();
+                });
   grammar.value("--plugin", "FILE", "A shared library with ops of your own", onnx::load_plugin).kind =
       Flag::Kind::kRepeated;
   add_tuning(grammar, flags);

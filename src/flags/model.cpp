@@ -26,8 +26,18 @@ bool merge_shapes(const onnx::Model& model, const Shapes& given, std::string_vie
   return kept != before;
 }
 
-bool convert_inputs(const CommonFlags& flags, Blueprint& blueprint) {
-  if (flags.conversions.empty()) return false;
+void convert_outputs(const std::map<std::string, DType>& types, onnx::Model& model) {
+  const std::vector<onnx::ValueInfo>& outputs = model.graph.outputs;
+  for (const auto& [name, dtype] : types) {
+    if (!name.empty() && std::ranges::count(outputs, name, &onnx::ValueInfo::name) == 0)
+      fail("the model has no output \"{}\"; `planish inspect` lists its outputs", name);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (name.empty() || outputs[i].name == name) onnx::convert_output(model, i, dtype);
+  }
+}
+
+bool convert_types(const CommonFlags& flags, Blueprint& blueprint) {
+  if (flags.conversions.empty() && flags.output_types.empty()) return false;
   onnx::Model model = *blueprint.model;
   std::map<size_t, ConversionFlags> by_input;  // The only input may be named in one flag and not in the next.
   for (const auto& [name, given] : flags.conversions) {
@@ -39,6 +49,7 @@ bool convert_inputs(const CommonFlags& flags, Blueprint& blueprint) {
   for (const auto& [index, given] : by_input)
     onnx::convert_input(model, index,
                         {given.dtype.value_or(model.graph.inputs[index].dtype.value()), given.mean, given.scale});
+  convert_outputs(flags.output_types, model);
   blueprint.model = std::make_shared<const onnx::Model>(std::move(model));
   return true;
 }
@@ -81,7 +92,7 @@ OpenModel open_model(const CommonFlags& flags, Blueprint blueprint) {
 
 bool apply_flags(const CommonFlags& flags, Blueprint& blueprint) {
   BuildOptions& options = blueprint.options;
-  bool changed = convert_inputs(flags, blueprint);
+  bool changed = convert_types(flags, blueprint);
   for (size_t i = 0; i < flags.profiles.size(); ++i) {
     Profile profile = i < options.profiles.size() ? options.profiles[i] : Profile();
     bool differs = merge_shapes(*blueprint.model, flags.profiles[i].min, "--min-shape", profile.min);

@@ -24,6 +24,7 @@ struct CommonFlags {
   // In both, an empty name stands for the model's only input. There is always a profile, though it may be empty.
   std::vector<Profile> profiles = {{}};
   std::map<std::string, ConversionFlags> conversions;
+  std::map<std::string, DType> output_types;  // An empty name stands for every output.
   RuntimeOptions runtime;
 };
 

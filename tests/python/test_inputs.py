@@ -87,3 +87,13 @@ def test_a_branch_sees_the_converted_input(device, run_model, tmp_path):
 def test_a_wrong_conversion_is_refused(flags, status, words, convolution, planish):
     message = planish("build", convolution, "-o", "e", *flags, status=status).stderr
     assert all(word in message for word in words), message
+
+
+def test_integers_and_outputs_can_have_other_types(planish, run_model, device, tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 13]>
+        g (int64[2] ids) => (int64[2] twice, int64[2] square) { twice = Add(ids, ids) square = Mul(twice, twice) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
+    flags = ("--input-type", "int32", "--output-type", "twice:uint8", "--device", device, "--no-tune")
+    ((twice, square),), _ = run_model("m.onnx", [{"ids": np.int32([2**24 + 1, 3])}], *flags)
+    assert (twice.dtype, twice.tolist(), square.tolist()) == (np.uint8, [2, 6], [(2**25 + 2) ** 2, 36])
+    assert 'no output "y"' in planish("bench", "m.onnx", "--output-type", "y:int32", status=1).stderr

@@ -59,8 +59,9 @@ void convert_input(Model& model, size_t index, const InputConversion& conversion
   Graph& graph = model.graph;
   ValueInfo& input = graph.inputs[index];
   const DType own = input.dtype.value_or(DType::kFloat32);
-  if (!is_float(own))
-    fail("input \"{}\" is {}: only a floating-point input can be converted", input.name, name_of(own));
+  if (!is_float(own) && (is_float(conversion.dtype) || !conversion.mean.empty() || !conversion.scale.empty()))
+    fail("input \"{}\" is {}: only a floating-point input can be converted, except to another type of integer",
+         input.name, name_of(own));
   if (std::any_of(graph.outputs.begin(), graph.outputs.end(), [&](const ValueInfo& x) { return x.name == input.name; }))
     fail("input \"{}\" cannot be converted, as it is also an output", input.name);
   constexpr int64_t kBroadcastingOpset = 7;
@@ -70,7 +71,7 @@ void convert_input(Model& model, size_t index, const InputConversion& conversion
   FreshNames names(graph);
   const auto fresh = [&](std::string_view purpose) { return names(fmt::format("{}/{}", input.name, purpose)); };
   // In float32 at least: a 16-bit scale such as 1/255 would be off by a part in 2,000.
-  const DType wide = own == DType::kFloat64 ? own : DType::kFloat32;
+  const DType wide = computes_as_float32(own) ? DType::kFloat32 : own;
   std::vector<Node> nodes;
   const auto add = [&](const std::string& op) -> Node& {
     const std::string source = nodes.empty() ? input.name : nodes.back().outputs[0];

@@ -19,7 +19,7 @@ class FreshNames {
   std::set<std::string> taken_;
 };
 
-// A floating-point input x is to be given as q, of another type: x = (q - mean) * scale.
+// An input x is to be given as q, of another type: x = (q - mean) * scale. An integer can only change its type.
 struct InputConversion {
   DType dtype = DType::kUint8;
   // None, one number, or one a channel. The channels are axis 1 if that has as many, else the last axis.
