@@ -23,9 +23,14 @@ void report_engine(const TrtexecFlags& flags, const Engine& engine) {
     return log_info(fmt::format("Engine loaded in {:g} sec.\nLoaded engine with size: {:g} MiB", report.seconds,
                                 mebibytes(std::filesystem::file_size(flags.load_engine))));
   log_info(fmt::format("Engine built in {:g} sec.", report.seconds));
-  if (flags.save_engine.empty()) return;
-  save_blueprint(engine.blueprint(), flags.save_engine);
-  log_info(fmt::format("Created engine with size: {:g} MiB", mebibytes(std::filesystem::file_size(flags.save_engine))));
+  uintmax_t size = 0;
+  if (flags.save_engine.empty()) {
+    write_blueprint(engine.blueprint(), [&](std::span<const std::byte> bytes) { size += bytes.size(); });
+  } else {
+    save_blueprint(engine.blueprint(), flags.save_engine);
+    size = std::filesystem::file_size(flags.save_engine);
+  }
+  log_info(fmt::format("Created engine with size: {:g} MiB", mebibytes(size)));
 }
 
 void build_and_run(const TrtexecFlags& flags) {
