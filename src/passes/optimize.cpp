@@ -16,7 +16,7 @@ constexpr Rule kLayers[] = {PLANISH_RULE(fuse_norm), PLANISH_RULE(fuse_attention
 constexpr Rule kChains[] = {PLANISH_RULE(tidy_pointwise), PLANISH_RULE(merge_pointwise)};
 // Expressions move towards matrix ops, which take them in. A chain must be whole by now: its parts share operands.
 constexpr Rule kEpilogues[] = {PLANISH_RULE(lift_pointwise_above_concat), PLANISH_RULE(lift_pointwise_above_view),
-                               PLANISH_RULE(fuse_epilogue)};
+                               PLANISH_RULE(lift_residual_above_view), PLANISH_RULE(fuse_epilogue)};
 // Those that are left move the other way, towards their readers.
 constexpr Rule kTails[] = {PLANISH_RULE(matmul_as_conv),    PLANISH_RULE(merge_views),
                            PLANISH_RULE(share_views),       PLANISH_RULE(lift_view_above_pointwise),

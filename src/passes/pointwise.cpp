@@ -93,6 +93,27 @@ Value* lift_pointwise_above_view(Patch& patch, Node& node) {
   return patch.add(input->producer->op, {patch.add(node.op, input->producer->inputs)});
 }
 
+// f(view(a * b), y) -> view(f(a * b, y viewed the other way)), as where a residual follows a reshaped Gemm
+Value* lift_residual_above_view(Patch& patch, Node& node) {
+  const auto at_hand = [&](const Value* input) { return epilogue_of(input) && input->read_only_by(&node); };
+  if (!node.op.as<Pointwise>() || std::any_of(node.inputs.begin(), node.inputs.end(), at_hand)) return nullptr;
+  const Value* result = node.output();
+  for (const Value* viewed : node.inputs) {
+    const View* own = produced_by<View>(viewed);
+    if (!own || viewed->type != result->type || !leads_to_matrix_op(viewed, &node)) continue;
+    Value* product = viewed->producer->inputs[0];
+    const std::optional<Layout> undo = inverse(own->layout, product->shape());
+    const auto follows = [&](const Value* input) { return view_of_operand(*undo, input, result->shape()).has_value(); };
+    if (!produced_by<MatMul>(product) || !undo || !std::all_of(node.inputs.begin(), node.inputs.end(), follows))
+      continue;
+    std::vector<Value*> inputs = node.inputs;
+    for (Value*& input : inputs)
+      input = input == viewed ? product : view(patch.graph(), input, *view_of_operand(*undo, input, result->shape()));
+    return patch.add(*own, {patch.add(node.op, inputs)});
+  }
+  return nullptr;
+}
+
 // f(concat(conv(x), conv(y))) -> concat(f(conv(x)), f(conv(y)))
 Value* lift_pointwise_above_concat(Patch& patch, Node& node) {
   if (!is_unary(node)) return nullptr;

@@ -14,6 +14,7 @@ Value* tidy_concat(Patch& patch, Node& node);
 Value* tidy_pointwise(Patch& patch, Node& node);
 Value* merge_pointwise(Patch& patch, Node& node);
 Value* lift_pointwise_above_view(Patch& patch, Node& node);
+Value* lift_residual_above_view(Patch& patch, Node& node);
 Value* lift_pointwise_above_concat(Patch& patch, Node& node);
 Value* lift_view_above_pointwise(Patch& patch, Node& node);
 Value* fuse_epilogue(Patch& patch, Node& node);

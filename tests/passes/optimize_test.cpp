@@ -96,6 +96,14 @@ TEST_F(Optimize, ProjectionsOfOneTensorMerge) {
   EXPECT_EQ(optimized(graph), "Conv");
 }
 
+TEST_F(Optimize, AResidualCrossesTheViewOfAProduct) {
+  Value* product = testing::linear(graph, transpose(graph, x, std::array{0, 2, 3, 1}), 16);
+  Value* scaled =
+      apply(graph, Fn::kMul, {transpose(graph, product, std::array{0, 3, 1, 2}), weights(graph, {16, 1, 1})});
+  graph.add_output(apply(graph, Fn::kAdd, {x, scaled}));
+  EXPECT_EQ(optimized(graph), "Conv");
+}
+
 TEST_F(Optimize, OnlyZeroPaddingFolds) {
   for (const double value : {0, 1}) {
     Value* border = filled(graph, {DType::kFloat32, {2, 16, 1, 7}}, value);
