@@ -38,11 +38,11 @@ dev_pack() {
   folder=$(realpath -m -- "$1")
   [[ $folder != "$build" ]] || fail "pack needs a folder other than $build"
   compile ON
-  mkdir -p "$folder/bin" "$folder/lib"
+  mkdir -p "$folder"/{bin,lib,python}
   find "$build/bin" -type f -exec install --strip -t "$folder/bin" {} +
   find "$build/bin" -type l -exec cp -Pf -t "$folder/bin" {} +
   cp -a "$build/lib/." "$folder/lib"
-  cp -rL "$build/python" "$folder"
+  cp -rL "$build/python/planish" "$folder/python"
   say "Packed $(du -csh "$folder"/{bin,lib,python} | tail -n 1 | cut -f 1) in $folder"
 }
 

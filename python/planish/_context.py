@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from planish import _core
@@ -33,29 +34,29 @@ class Context:
     def run(self, inputs: Any = ()) -> dict[str, Any]:
         """As Engine.run()."""
         arrays = self._ordered(inputs)
-        libraries = [library_of(array) for array in arrays]
+        libraries = list(map(library_of, arrays))
         leader = libraries[0] if libraries else NUMPY
-        for library in libraries:
-            if library.gpu > leader.gpu:
-                leader = library
+        mixed = libraries.count(leader) < len(libraries)
+        if mixed:
+            leader = max(libraries, key=lambda library: library.gpu)
         stream, maker = leader.stream(), leader.maker()
-        views = [self._view(*given, leader, stream) for given in zip(self._names, arrays, libraries, strict=True)]
-        core, count = self._core, len(self._outputs)
+        views = list(map(self._view, self._names, arrays, libraries, repeat(leader)))
+        core, results, targets = self._core, {}, []
         with self._lock:
             exact = core.set_inputs(views)
             if not exact:
-                core.run([NOWHERE] * count, stream)
-            results = [maker.empty(*output) for output in core.output_types(count)]
-            targets = [maker.view(result) for result in results]
+                core.run([NOWHERE] * len(self._outputs), stream)
+            for index, (code, shape) in enumerate(core.output_types(len(self._outputs))):
+                result = maker.empty(code, shape)
+                targets.append(maker.view(result))
+                results[self._outputs[index]] = result
+                if not exact:
+                    core.copy_output(index, targets[index])
             if exact:
                 core.run(targets, stream)
-            else:
-                for index, target in enumerate(targets):
-                    core.copy_output(index, target)
-            # Another library may reuse its memory as soon as this returns.
-            if stream is not None and any(other.gpu >= 0 and other is not leader for other in libraries):
-                core.synchronize()
-        return dict(zip(self._outputs, results, strict=True))
+            if mixed and any(other.gpu >= 0 and other is not leader for other in libraries):
+                core.synchronize()  # That library may reuse its memory as soon as this returns.
+        return results
 
     def set_shapes(self, shapes: Any) -> dict[str, tuple[int, ...]]:
         """Sets the inputs' shapes for enqueue(), by name or in order, and returns `output_shapes`."""
@@ -111,17 +112,19 @@ class Context:
         if isinstance(given, (dict, Mapping)):  # The first is quicker to test.
             if len(given) != len(names) or not all(map(given.__contains__, names)):
                 raise Error(f"the model takes the inputs {names}, and got {list(given)}")
-            return [given[name] for name in names]
+            return list(map(given.__getitem__, names))
         listed = given if isinstance(given, (list, tuple)) else [given]
         if len(listed) != len(names):
             raise Error(f"the model takes {len(names)} input(s), {names}, and got {len(listed)}")
         return listed
 
-    def _view(self, name: str, array: Any, library: Library, leader: Library, stream: int | None) -> View:
+    def _view(self, name: str, array: Any, library: Library, leader: Library) -> View:
         if library.gpu >= 0 and library.gpu != self._gpu:
             raise Error(f'input "{name}" is on cuda:{library.gpu}, and the engine on {self._device}: move it there')
         try:
-            return library.view(array) if library is leader or library.gpu < 0 else on_stream(array, stream or 0)
+            return (
+                library.view(array) if library is leader or library.gpu < 0 else on_stream(array, leader.stream() or 0)
+            )
         except (TypeError, BufferError) as error:
             raise unreadable(f'input "{name}"', array, error) from None
 

@@ -48,10 +48,14 @@ def test_built_saved_and_loaded_engines_agree_with_onnx_runtime(device, tmp_path
 def test_the_library_finds_its_tuning_worker(caplog, monkeypatch, tmp_path):
     monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path))
     stages = []
-    options = {"tune": "quick", "timing_cache": tmp_path / "timings", "progress": lambda *given: stages.append(given)}
+    options = {
+        "tune": "quick",
+        "timing_cache": tmp_path / "net.timings",
+        "progress": lambda *given: stages.append(given),
+    }
     assert load(SHAPES, **options).report["tactics_timed"] > 0
     assert stages and not caplog.records
-    assert "planish-timings" in (tmp_path / "timings").read_text()
+    assert "planish-timings" in (tmp_path / "net.timings").read_text()
 
 
 def test_a_callback_and_ctrl_c_stop_a_build(monkeypatch, tmp_path):
