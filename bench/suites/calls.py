@@ -51,7 +51,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "relu.engine")
         engine = planish.build(onnx.parser.parse_model(MODEL).SerializeToString(), path, device=device)
-        calls = {
+        calls: dict[str, Callable[[], Any]] = {
             "engine.run, PyTorch": partial(engine.run, {"x": x}),
             "context.enqueue": partial(engine.context().enqueue, [x.data_ptr(), y.data_ptr()]),
         }

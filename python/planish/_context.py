@@ -30,6 +30,7 @@ class Context:
         self._gpu = int(engine.device.partition(":")[2] or -1)
         static = all(-1 not in info.shape for info in engine.inputs)
         self._shapes: list[Any] | None = [info.shape for info in engine.inputs] if static else None
+        self._last = ""  # The last call that gave the core its inputs.
 
     def run(self, inputs: Any = ()) -> dict[str, Any]:
         """As Engine.run()."""
@@ -43,6 +44,7 @@ class Context:
         views = list(map(self._view, self._names, arrays, libraries, repeat(leader)))
         core, results, targets = self._core, {}, []
         with self._lock:
+            self._last = "run"
             exact = core.set_inputs(views)
             if not exact:
                 core.run([NOWHERE] * len(self._outputs), stream)
@@ -63,12 +65,14 @@ class Context:
         ordered = [tuple(map(int, shape)) for shape in self._ordered(shapes)]
         with self._lock:
             self._core.set_inputs([View(0, 0, False, *given) for given in zip(self._codes, ordered, strict=True)])
-            self._shapes = ordered
+            self._shapes, self._last = ordered, "set_shapes"
         return self.output_shapes
 
     @property
     def output_shapes(self) -> dict[str, tuple[int, ...]]:
         """Where they depend on data: after a run the real ones, and before it as declared, with -1 for unknown."""
+        if not self._last and self._shapes is not None:
+            return self.set_shapes(self._shapes)
         with self._lock:
             types = self._core.output_types(len(self._outputs))
         return {name: tuple(shape) for name, (_, shape) in zip(self._outputs, types, strict=True)}
@@ -85,6 +89,7 @@ class Context:
         with self._lock:
             if self._shapes is None:
                 raise Error("call set_shapes() first: the inputs' shapes can vary")
+            self._last = "enqueue"
             given = zip(addresses, self._codes, self._shapes, strict=False)
             self._core.set_inputs([View(at, _bytes(code, shape), on_gpu, code, shape) for at, code, shape in given])
             types = self._core.output_types(len(self._outputs))
@@ -97,8 +102,12 @@ class Context:
 
     def output(self, name: str) -> Any:
         """A NumPy copy of an output of the last enqueue(), whose buffers must still be there."""
+        if name not in self._outputs:
+            raise Error(f'the model has the outputs {self._outputs}, and no "{name}"')
         index = self._outputs.index(name)
         with self._lock:
+            if self._last != "enqueue":  # The arrays of a run() may be gone.
+                raise Error("there are no outputs: call enqueue() first")
             array = NUMPY.empty(*self._core.output_types(index + 1)[index])
             self._core.copy_output(index, NUMPY.view(array))
         return array

@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 
 def model(graph, **weights):
-    proto = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
+    proto = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "com.example": 1]> g {graph}')
     proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in weights.items())
     return proto.SerializeToString()
 

@@ -17,8 +17,10 @@ import pytest
 from PIL import Image
 
 import oracle
+import test_heads as heads
 from api_models import ADD, convolutions, model, noise, positives
 from conftest import ROOT
+from test_plugins import compiled
 
 planish = pytest.importorskip("planish", reason="the Python module was not built for this interpreter")
 SHAPES = ROOT / "examples/shapes.onnx"
@@ -114,6 +116,8 @@ def test_a_later_run_leaves_a_result_alone(device):
 
 def test_mistakes_are_explained(tmp_path):
     engine, a = load(ADD), noise(2, 2)
+    used = engine.context()
+    used.run([a, a])
     cases = [
         (lambda: engine.run({"a": a, "c": a}), r"takes the inputs \['a', 'b'\], and got \['a', 'c'\]"),
         (lambda: engine.run(a), "takes 2 input"),
@@ -121,6 +125,7 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: engine.run([a, a.astype(complex)]), 'input "b".*complex128'),
         (lambda: engine.run([a, np.array(["text"])]), 'cannot read input "b"'),
         (lambda: engine.context().enqueue([1, 2, 3, 4]), "set_shapes"),
+        (lambda: used.output("sum"), "call enqueue"),
         (lambda: engine.detect(PICTURE), "picture|image"),
         (lambda: planish.load(tmp_path / "absent.onnx"), "absent.onnx: No such file"),
         (lambda: planish.load(b""), "the model in memory"),
@@ -176,6 +181,36 @@ def test_detect_takes_paths_and_pixels_as_the_program_does(program):
     assert len(engine.detect(pixels, max_detections=2)) == 2
     with pytest.raises(planish.Error, match=r"uint8\[height,width,3\]"):
         engine.detect(pixels[..., 0])
+
+
+def test_masks_key_points_and_oriented_boxes(tmp_path):
+    def best(network):
+        detector = planish.Detector(network.save(tmp_path / "net.onnx"), device="cpu", tune=False)
+        return detector.detect(np.zeros((64, 128, 3), np.uint8))[0]
+
+    pose = best(heads.yolov8(np.float32([[12, 22, 0.5, 70, 30, 0.25]] * 4), task="pose", kpt_shape="[2, 3]"))
+    assert (pose.keypoints.tolist(), pose.mask, pose.oriented) == ([[24, 12, 0.5], [128, 28, 0.25]], None, None)
+    bar = heads.padded([[32, 32, 60, 4, 0.9, 0.5]], len(heads.CELLS)).mT.copy()
+    assert best(heads.Network(task="obb").gives(output0=bar)).oriented == pytest.approx([64, 32, 120, 8, 0.5], abs=1e-3)
+    prototypes = np.full((1, 2, 16, 16), -1, np.float32)
+    prototypes[0, 0, :, :4] = 1
+    found = best(heads.yolov8(np.eye(4, 2)).gives(output1=prototypes))
+    pixels = np.argwhere(found.mask)[:, ::-1] + found.mask_origin
+    assert (pixels.min(0).tolist(), pixels.max(0).tolist(), len(pixels)) == ([20, 8], [31, 47], 12 * 40)
+
+
+def test_a_darknet_cfg_takes_its_weights(tmp_path):
+    (tmp_path / "net.cfg").write_text("[net]\nwidth=2\nheight=2\nchannels=1\n[convolutional]\nactivation=linear\n")
+    (tmp_path / "best").write_bytes(np.int32([0, 2, 0, 0, 0]).tobytes() + np.float32([1, 3]).tobytes())
+    x = noise(1, 1, 2, 2)
+    (y,) = load(tmp_path / "net.cfg", weights=tmp_path / "best").run(x).values()
+    np.testing.assert_allclose(y, 3 * x + 1, atol=1e-6)
+
+
+def test_a_plugin_is_loaded_before_its_model(tmp_path):
+    library = compiled(tmp_path / "swiglu.so", "c++", "-fPIC", "-x", "c++", ROOT / "examples/plugin/swiglu.cu")
+    source = model("(float[1,2] x) => (float[1,1] y) { y = com.example.SwiGLU(x) }")
+    assert load(source, plugin=library).run(np.float32([[20, 20]]))["y"].item() == pytest.approx(400)
 
 
 def test_a_child_of_fork_can_run_while_other_threads_were_planning():
