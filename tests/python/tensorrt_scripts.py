@@ -245,6 +245,7 @@ def pycuda(memory):
     if isinstance(memory, Gpu):
         memory.call("cuCtxGetCurrent", ctypes.byref(current := ctypes.c_void_p()))
         assert current.value == memory.context.value
+        memory.call("cuCtxDestroy_v2", memory.context)  # As pycuda.autoinit does at exit, with the engine still alive.
 
 
 def refitting(memory):

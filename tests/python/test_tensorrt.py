@@ -18,9 +18,9 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture
-def python(program, tmp_path):
+def python(tmp_path):
     def run(*arguments, device="cpu", status=0, input=""):
-        env = os.environ | {"PYTHONPATH": f"{program.parents[1] / 'python'}:{HERE}:{HERE.parent}"}
+        env = os.environ | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}:{HERE}:{HERE.parent}"}
         env |= {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, cwd=tmp_path, env=env, input=input, capture_output=True, text=True, timeout=1800)
