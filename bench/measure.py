@@ -19,6 +19,7 @@ TURN_SECONDS = 1
 class Turn:
     median_ms: float
     peak_mib: float | None = None
+    first_s: float | None = None  # From the start to the first result.
 
 
 Contestant = Callable[[], Turn]
@@ -39,7 +40,7 @@ def cpu_peer(peer: str, case: Case, settings: Settings) -> Contestant:
         done = process.run(sys.executable, "-P", peers_cpu.__file__, *arguments)
         result = json.loads(done.stdout)
         # Planish runs without Python and NumPy, so they do not count against the peer.
-        return Turn(result["median_ms"], done.peak_mib - result["python_mib"])
+        return Turn(result["median_ms"], done.peak_mib - result["python_mib"], result["first_s"])
 
     return turn
 
@@ -59,9 +60,12 @@ class Engine:
         done = self.call("build", self.case.model, "-o", self.path, "--precision", self.settings.precision, "--json")
         row.build_s, row.build = done.seconds, json.loads(done.stdout)
 
+    def run(self, outputs: str) -> process.Finished:
+        return self.call("run", self.path, "--input", f"input={self.case.input}", "--output-dir", outputs)
+
     def error(self) -> float:
         with tempfile.TemporaryDirectory() as outputs:
-            self.call("run", self.path, "--input", f"input={self.case.input}", "--output-dir", outputs)
+            self.run(outputs)
             return self.case.error(Path(outputs))
 
     def turn(self) -> Turn:
@@ -69,7 +73,11 @@ class Engine:
         on_cpu = self.settings.device == "cpu"
         length = ["--seconds", TURN_SECONDS] if on_cpu else ["--runs", peers_gpu.TIMED_RUNS]
         done = self.call("bench", self.path, "--input", f"input={self.case.input}", *length, "--json")
-        return Turn(json.loads(done.stdout)["median_ms"], done.peak_mib if on_cpu else None)
+        median_ms = json.loads(done.stdout)["median_ms"]
+        if not on_cpu:
+            return Turn(median_ms)
+        with tempfile.TemporaryDirectory() as outputs:
+            return Turn(median_ms, done.peak_mib, self.run(outputs).seconds)
 
 
 def take_turns(contestants: dict[str, Contestant], rounds: int, row: Row) -> None:
@@ -86,6 +94,8 @@ def take_turns(contestants: dict[str, Contestant], rounds: int, row: Row) -> Non
         row.rounds_ms[name] = [turn.median_ms for turn in taken]
         if peaks := [turn.peak_mib for turn in taken if turn.peak_mib is not None]:
             row.peak_mib[name] = max(peaks)
+        if firsts := [turn.first_s for turn in taken if turn.first_s is not None]:
+            row.first_s[name] = min(firsts)
 
 
 def measure(case: Case, settings: Settings, peers: dict[str, Contestant] | None) -> Row:

@@ -60,5 +60,8 @@ def median_ms(run: Callable[[], object], seconds: float) -> float:
 if __name__ == "__main__":
     peer, model, sample, threads, precision, seconds = sys.argv[1:]
     python_mib = resident_mib()
+    start = time.perf_counter()
     run = PEERS[peer](model, np.load(sample), int(threads), precision)
-    print(json.dumps({"median_ms": median_ms(run, float(seconds)), "python_mib": python_mib}))
+    run()
+    first_s = time.perf_counter() - start
+    print(json.dumps({"median_ms": median_ms(run, float(seconds)), "python_mib": python_mib, "first_s": first_s}))

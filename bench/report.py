@@ -21,6 +21,7 @@ class Row:
     build_s: float | None = None
     rounds_ms: dict[str, list[float]] = field(default_factory=dict)  # By contestant; empty unless the engine is right.
     peak_mib: dict[str, float] = field(default_factory=dict)
+    first_s: dict[str, float] = field(default_factory=dict)
     build: dict[str, Any] = field(default_factory=dict)  # What `planish build --json` printed.
 
     @property
@@ -44,6 +45,7 @@ class Row:
             cells |= {"cold build s": f"{self.build_s:.1f}"} if timed else {}
         cells |= {f"{name} ms": f"{ms:.3f}" for name, ms in self.ms.items()}
         cells |= {f"vs {name}": f"{ratio:.2f}x" for name, ratio in self.speedups.items()}
+        cells |= {f"{name} first s": f"{seconds:.2f}" for name, seconds in self.first_s.items()}
         return cells | {f"{name} MiB": f"{mib:.0f}" for name, mib in self.peak_mib.items()}
 
 

@@ -201,10 +201,16 @@ void copy_strided(const std::byte* source, const Layout& from, std::byte* target
   const auto start = [&](const Layout& layout) {
     return element_bytes * std::inner_product(index.begin(), index.end(), layout.strides.begin(), layout.offset);
   };
-  do {
-    copy(source + start(loop[1]), loop[1].strides[inner], target + start(loop[0]), loop[0].strides[inner],
-         loop[0].shape[inner]);
-  } while (next_index(index, loop[0].shape));
+  // A transposition goes in strips, so that the lines that one row reads are still cached for the next.
+  const int64_t width = loop[0].shape[inner];
+  const int64_t strip = std::abs(loop[1].strides[inner]) > 1 ? 64 : width;
+  for (int64_t first = 0; first < width; first += strip) {
+    const auto at = [&](const Layout& layout) { return start(layout) + element_bytes * first * layout.strides[inner]; };
+    do {
+      copy(source + at(loop[1]), loop[1].strides[inner], target + at(loop[0]), loop[0].strides[inner],
+           std::min(strip, width - first));
+    } while (next_index(index, loop[0].shape));
+  }
 }
 
 }  // namespace planish
