@@ -31,6 +31,10 @@ run_shards() {
 }
 
 dev_test() {
+  if [[ $* == --arm ]]; then
+    test_arm
+    return
+  fi
   local bin='' device='' filter='' layer='' exports='' tsan='' python=python3 status=0 pytest=()
   while (($#)); do
     case $1 in
