@@ -13,6 +13,7 @@ need_arm_libraries() {
     libpng-dev zlib1g zlib1g-dev libexif12 libexif-dev libyaml-0-2 libyaml-dev libgtest-dev libgmock-dev)
   find "$folder/debs" -name '*.deb' -exec dpkg -x {} "$folder" \;
   while IFS= read -r link; do ln -sfn "$folder$(readlink "$link")" "$link"; done < <(find "$folder/usr" -lname '/*')
+  cp -r "$folder/usr/include/aarch64-linux-gnu/." "$folder/usr/include"
   touch "$folder/complete"
 }
 
