@@ -18,12 +18,16 @@ python_tool() { (cd "$root" && .venv/bin/python -m "$@"); }
 
 clang_format() { sources 'c|cpp|h|hpp|cu|cuh' | xargs -0 clang-format-14 "$@"; }
 
+# Release 21 and later skip the system's headers, which halves the time. Ubuntu 24.04 has none of them.
+tidy=clang-tidy-22
+if grep -qx ID=ubuntu /etc/os-release; then tidy=clang-tidy-18; fi
+
 # A file's findings are printed together, and nothing for a file that has none.
 clang_tidy() {
   # shellcheck disable=SC2016
   if (($#)); then printf '%s\0' "$@"; else sources cpp; fi |
     xargs -0 -n 1 -P "$(nproc)" bash -c 'found=$("$@" 2>&1) || { printf "%s\n" "$found"; exit 1; }' - \
-      clang-tidy-14 -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option
+      "$tidy" -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option
 }
 
 shell_check() { (cd "$root" && shellcheck --external-sources --check-sourced dev .ci/run); }
@@ -37,7 +41,7 @@ dev_fmt() {
 }
 
 dev_check() {
-  need_checkers clang-tidy-14 shellcheck
+  need_checkers "$tidy" shellcheck
   compile ON # clang-tidy reads the compiler's commands, and the files that the build generates.
   local failed=()
   say clang-format && clang_format --dry-run -Werror || failed+=("clang-format (run ./dev fmt)")
