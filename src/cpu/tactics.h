@@ -9,7 +9,7 @@ namespace planish::cpu {
 std::vector<Tactic> pointwise_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> gather_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> selection_tactics(const Machine& machine, const Step& step);  // None for other ops.
-std::vector<Tactic> pipeline_tactics(const Machine& machine, const Step& step);  // None for other ops.
+std::vector<Tactic> pipeline_tactics(const Machine& machine, const Step& step);   // None for other ops.
 
 // These take float32 tensors only, but for the operands of an epilogue.
 std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step);

@@ -79,10 +79,11 @@ TEST(Lower, NearestUpsamplingIsAView) {
 }
 
 TEST(Lowering, AsksTheQuestionsOfOneDepthTogether) {
+  // Trilu takes no padded tensor, so it waits for the count.
   const onnx::Model model = model_of(
       graph_of({"a", "b"},
-               {node("NonZero", {"a"}, {"p"}), node("NonZero", {"p"}, {"deeper"}), node("NonZero", {"b"}, {"q"}),
-                node("Exp", {"b"}, {"early"}), node("NonZero", {"early"}, {"unused"})},
+               {node("NonZero", {"a"}, {"p"}), node("Trilu", {"p"}, {"r"}), node("NonZero", {"r"}, {"deeper"}),
+                node("NonZero", {"b"}, {"q"}), node("Exp", {"b"}, {"early"}), node("NonZero", {"early"}, {"unused"})},
                {"deeper", "q", "early"}));
   onnx::Lowering lowering(model, specs({{5}, {6}}));
   const onnx::Stage first = lowering.next();
@@ -90,7 +91,7 @@ TEST(Lowering, AsksTheQuestionsOfOneDepthTogether) {
   ASSERT_EQ(first.questions.size(), 2);
 
   // Each copy goes on with answers of its own.
-  for (const int64_t count : {3, 0}) {
+  for (const int64_t count : {3, 1}) {
     onnx::Lowering copy = lowering;
     EXPECT_EQ(copy.next(std::array{count_of(count), count_of(count + 1)}).questions.size(), 1);
     const onnx::Stage last = copy.next(std::array{count_of(count)});
@@ -99,7 +100,7 @@ TEST(Lowering, AsksTheQuestionsOfOneDepthTogether) {
     EXPECT_EQ(last.graph.outputs()[1]->shape(), (Shape{1, count + 1}));
     EXPECT_EQ(last.graph.outputs()[2]->producer, nullptr);
   }
-  EXPECT_THAT(error_of([&] { onnx::lower(model, specs({{5}, {6}})); }), HasSubstr("NonZero_p"));
+  EXPECT_THAT(error_of([&] { onnx::lower(model, specs({{5}, {6}})); }), HasSubstr("Trilu_r"));
 }
 
 onnx::Model loop_model(const std::string& trips, onnx::Node step) {

@@ -11,9 +11,9 @@ from cases.models import Graph, conv, noise
 from oracle import BOUNDS, assert_agree
 
 
-def save_net(path, seed=0, side=12):
-    """One convolution. Returns an input and its output."""
-    g, x, w = Graph(), noise(1, 16, side, side), noise(16, 16, 3, 3, seed=seed)
+def save_net(path, seed=0, side=12, filters=64):
+    """One convolution, by default wide enough for several tactics on any CPU. Returns an input and its output."""
+    g, x, w = Graph(), noise(1, 16, side, side), noise(filters, 16, 3, 3, seed=seed)
     onnx.save(g.model(g.Conv(g.input("x", x.shape), w, pads=[1] * 4, name="mine")), path)
     return x, conv(x, w, pad=1)
 
@@ -118,7 +118,7 @@ def test_another_file_is_not_taken_for_a_timing_cache(planish, tmp_path):
 
 @pytest.mark.parametrize("level", ["none", "normal"])
 def test_the_workspace_bounds_scratch_memory(level, cache, planish, run_model, tmp_path):
-    x, y = save_net(tmp_path / "net.onnx", side=48)
+    x, y = save_net(tmp_path / "net.onnx", side=48, filters=16)
     flags = ("--device", "cpu", "--threads", 1, "--tune", level, "--json")
     env = cache("cache")
     activations = 2 * x.nbytes
