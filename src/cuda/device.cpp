@@ -9,11 +9,15 @@
 
 namespace planish::cuda {
 
-// Deleters use it too, so it never throws: if it fails, so does the call that it was made for.
-ContextScope::ContextScope(ContextHandle context) {
+ContextScope::ContextScope(ContextHandle context, std::nothrow_t) {
   ContextHandle current = nullptr;
-  driver().current_context.unchecked(&current);
-  pushed_ = current != context && driver().push_context.unchecked(context) == 0;
+  if (driver().current_context.unchecked(&current) == 0 && current == context) return;
+  status_ = driver().push_context.unchecked(context);
+  pushed_ = status_ == 0;
+}
+
+ContextScope::ContextScope(ContextHandle context) : ContextScope(context, std::nothrow) {
+  check_status(status_, driver().push_context.name);
 }
 
 ContextScope::~ContextScope() {

@@ -1,6 +1,8 @@
 // One GPU, and the CUDA context in which a target works on it.
 #pragma once
 
+#include <new>
+
 #include "backend/queue.h"
 #include "cuda/driver.h"
 #include "cuda/gpu.h"
@@ -14,12 +16,16 @@ using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 // Makes a context current on this thread for a while.
 class ContextScope {
  public:
-  explicit ContextScope(ContextHandle context);
+  explicit ContextScope(ContextHandle context);  // Fails if it cannot.
+  ContextScope(ContextHandle context, std::nothrow_t);
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
+  Status status() const { return status_; }  // Not 0 if the context is gone, and with it all of its handles.
+
  private:
+  Status status_ = 0;
   bool pushed_ = false;
 };
 
@@ -40,8 +46,7 @@ class Device {
   template <class T>
   Owned<T*> own(T* handle, const Entry<T*>& release) const {
     return {handle, [context = context_, release = release.unchecked](T* owned) {
-              const ContextScope scope(context);
-              release(owned);
+              if (const ContextScope scope(context, std::nothrow); scope.status() == 0) release(owned);
             }};
   }
 
