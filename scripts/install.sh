@@ -21,6 +21,11 @@ need_packages() {
     fail "could not install ${missing[*]}"
 }
 
+# For the page of `planish view`. Ubuntu has Chromium only as a snap.
+need_browser() {
+  grep -qx ID=ubuntu /etc/os-release || need_packages chromium-headless-shell
+}
+
 # need_venv FOLDER [NAME]: a virtual environment, with the packages of scripts/requirements-NAME.txt.
 need_venv() {
   local venv=$1 requirements=$root/scripts/requirements-${2-}.txt

@@ -65,6 +65,7 @@ dev_test() {
   if [[ -z $bin ]]; then
     compile ON
     need_venv "$root/.venv" test
+    need_browser
     need_nvrtc
     [[ $(uname -m) != x86_64 ]] || need_nvrtc_of 11
     [[ -z ${PLANISH_ALL_ARCHITECTURES-} ]] || need_nvrtc_of 12

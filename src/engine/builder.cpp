@@ -14,13 +14,6 @@
 namespace planish {
 namespace {
 
-std::unique_ptr<Target> make_target(const RuntimeOptions& options) {
-  const Device::Kind kind = options.device.kind;
-  if (kind == Device::Kind::kCpu || (kind == Device::Kind::kAuto && cuda_device_count() == 0))
-    return make_cpu_target(options.threads);
-  return make_cuda_target(options.device.ordinal);
-}
-
 // 16 bits if every matrix op has them.
 Precision own_precision(const Graph& graph) {
   std::optional<DType> common;
@@ -173,6 +166,13 @@ class Builder {
 };
 
 }  // namespace
+
+std::unique_ptr<Target> make_target(const RuntimeOptions& options) {
+  const Device::Kind kind = options.device.kind;
+  if (kind == Device::Kind::kCpu || (kind == Device::Kind::kAuto && cuda_device_count() == 0))
+    return make_cpu_target(options.threads);
+  return make_cuda_target(options.device.ordinal);
+}
 
 void build_engine(const Engine& engine, Engine::State& state, const RuntimeOptions& options) {
   Builder(engine, state, options).build();

@@ -31,4 +31,6 @@ struct Engine::State {
 // `engine` is the one that owns `state`, of which only the blueprint is set.
 void build_engine(const Engine& engine, Engine::State& state, const RuntimeOptions& options);
 
+std::unique_ptr<Target> make_target(const RuntimeOptions& options);
+
 }  // namespace planish

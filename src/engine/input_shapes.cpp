@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/math.h"
+#include "import/onnx/graph_error.h"
 
 namespace planish {
 
@@ -144,7 +145,7 @@ onnx::Stage InputShapes::explaining(std::span<const TensorType> types,
   } catch (const Error& error) {
     const std::string advice = dynamic() ? suggest(types) : "";
     if (advice.empty()) throw;
-    fail("{}\n  {}", error.what(), advice);
+    onnx::fail_reworded(error, fmt::format("{}\n  {}", error.what(), advice));
   }
 }
 
@@ -170,7 +171,7 @@ std::vector<TensorType> InputShapes::varied(std::span<const TensorType> types, c
 }
 
 // Lowering is cheap, so valid shapes are found by trying.
-std::vector<TensorType> InputShapes::typical() const {
+InputShapes::Search InputShapes::search() const {
   std::vector<TensorType> given;
   std::map<std::string, int64_t> symbols;  // As the profile has them on other inputs.
   for (const Input& input : inputs_) {
@@ -199,17 +200,24 @@ std::vector<TensorType> InputShapes::typical() const {
         return k == 1 && !axes[3].declared ? channels : kSides[attempt];
       });
       if (std::find(tried.begin(), tried.end(), types) != tried.end()) continue;
-      if (types == given || is_valid(types)) return types;
+      if (types == given || is_valid(types)) return {types};
       tried.push_back(std::move(types));
     }
   }
+  return {tried[0], true};
+}
+
+std::vector<TensorType> InputShapes::typical() const {
+  const Search found = search();
   try {
-    first_stage(tried[0]);
+    if (found.failed) first_stage(found.types);
   } catch (const Error& error) {
-    fail("{}\n  That is for {}, and no other shape tried works either: give a valid one with --shape.", error.what(),
-         describe(tried[0]));
+    onnx::fail_reworded(
+        error,
+        fmt::format("{}\n  That is for {}, and no other shape tried works either: give a valid one with --shape.",
+                    error.what(), describe(found.types)));
   }
-  return tried[0];
+  return found.types;
 }
 
 std::vector<std::vector<TensorType>> InputShapes::samples() const {

@@ -23,8 +23,11 @@ class InputShapes {
   bool admits(std::span<const TensorType> types) const;  // Whether the extents lie within the bounds.
   std::vector<onnx::InputSpec> specs(std::span<const TensorType> types) const;
 
-  // The shapes to tune at: the profile's, with plausible extents for the rest. Then valid ones that differ from those
-  // as users' will: another batch, another size, the profile's bounds. Fails if none are valid.
+  // The profile's shapes, with plausible extents for the rest. They are valid if any that it tries are.
+  std::vector<TensorType> likeliest() const { return search().types; }
+  bool is_valid(std::span<const TensorType> types) const;
+  // The shapes to tune at: the likeliest. Then valid ones that differ from those as users' will: another batch, another
+  // size, the profile's bounds. Fails if none are valid.
   std::vector<std::vector<TensorType>> samples() const;
   // Valid shapes in which every extent but the batch is far from these, if there are any.
   std::optional<std::vector<TensorType>> far_from(std::span<const TensorType> types) const;
@@ -46,14 +49,18 @@ class InputShapes {
     DType dtype;
     std::optional<std::vector<Axis>> axes;
   };
+  struct Search {
+    std::vector<TensorType> types;
+    bool failed = false;
+  };
   using Choose = std::function<int64_t(const Input& input, size_t axis, int64_t extent)>;
 
   void apply(const std::map<std::string, Shape>& shapes, int64_t Axis::*bound, std::string_view flag);
   // With each extent that may vary chosen anew, within its bounds.
   std::vector<TensorType> varied(std::span<const TensorType> types, const Choose& choose) const;
+  Search search() const;
   std::vector<TensorType> typical() const;
   std::string suggest(std::span<const TensorType> types) const;
-  bool is_valid(std::span<const TensorType> types) const;
   std::string describe(std::span<const TensorType> types) const;
   static std::string describe(const Input& input);
 

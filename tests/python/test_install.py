@@ -95,4 +95,5 @@ def test_c_and_cpp_build_against_the_installed_package(run, program, tmp_path):
 def test_a_failed_source_install_names_every_package():
     message = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["scikit-build"]["messages"]["after-failure"]
     always = re.search(r"packages=\((.*?)\)", (ROOT / "scripts/build.sh").read_text(), re.DOTALL)[1]
-    assert set(always.split()) - set(message.split()) == {"cmake", "ninja-build", "ffmpeg"}  # pip brings the first two.
+    # pip brings the first two, and the others are not needed to build.
+    assert set(always.split()) - set(message.split()) == {"cmake", "ninja-build", "ffmpeg", "graphviz"}

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
+#include "import/onnx/graph_error.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 
@@ -23,6 +24,7 @@ constexpr std::array kCommands = {
     Command{"detect", "Find objects in pictures", detect_command},
     Command{"eval", "Score a detector on labelled pictures", eval_command},
     Command{"inspect", "Describe a model or an engine", inspect_command},
+    Command{"view", "Draw a model or an engine, in the browser or to a file", view_command},
 };
 
 CLI::Option* add_option(CLI::App& command, const Flag& flag) {
@@ -54,6 +56,23 @@ Strings arguments_for_cli11(int argc, char** argv) {
       text.insert(0, "./");
   }
   return arguments;
+}
+
+std::string for_shell(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) || std::strchr("_./:=,+@-", letter); };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string text = "'";
+  for (const char letter : word) text += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return text + "'";
+}
+
+// With those of the user's flags that decide the graph and its shapes.
+std::string view_command_line(const CLI::App& command, const CommonFlags& common) {
+  std::string line = "planish view " + for_shell((common.model.starts_with('-') ? "./" : "") + common.model);
+  for (const char* flag : {"--weights", "--plugin", "--shape", "--input-type", "--input"})
+    if (const CLI::Option* option = command.get_option_no_throw(flag))
+      for (const std::string& value : option->results()) line += fmt::format(" {} {}", flag, for_shell(value));
+  return line;
 }
 
 int report_bad_usage(const CLI::App& app, std::string_view problem) {
@@ -98,6 +117,10 @@ int dispatch(int argc, char** argv) {
     return report_bad_usage(app, error.what());
   } catch (const UsageError& error) {
     return report_bad_usage(app, error.what());
+  } catch (const onnx::GraphError& error) {
+    const CLI::App& command = *app.get_subcommands().front();
+    if (command.get_name() == "view") throw;
+    fail("{}\nTo see the graph with the fault marked, run: {}", error.what(), view_command_line(command, common));
   }
 }
 

@@ -19,6 +19,7 @@ Action bench_command(Grammar& grammar);
 Action detect_command(Grammar& grammar);
 Action eval_command(Grammar& grammar);
 Action inspect_command(Grammar& grammar);
+Action view_command(Grammar& grammar);
 
 // Parses the arguments and runs the command that they name.
 int dispatch(int argc, char** argv);

@@ -6,6 +6,7 @@
 #include "base/python_literal.h"
 #include "base/text_file.h"
 #include "import/darknet/sections.h"
+#include "import/onnx/graph_error.h"
 
 namespace planish::darknet {
 namespace {
@@ -136,6 +137,8 @@ void translate(const std::string& cfg, const std::string& weights_path, Network&
       }
     } catch (const Error& error) {
       const int64_t index = &section - sections.data() - 1;
+      if (index >= 0)
+        network.faulty = index < network.layers.size() ? network.layers[index] : Layer{section.name, section.line};
       network.layers.resize(std::max<int64_t>(index, 0));
       fail("{}, line {}: {}[{:.80}]: {}", cfg, section.line, index < 0 ? "" : fmt::format("layer {} ", index),
            section.name, error.what());
@@ -176,6 +179,7 @@ Network read_network(const std::string& cfg, const std::string& weights) {
 onnx::Model read_model(const std::string& cfg, const std::string& weights) {
   const std::string file = weights.empty() ? weights_beside(cfg) : weights;
   Network network = read_network(cfg, file);
+  if (network.faulty) throw onnx::GraphError(network.problem);
   if (!network.problem.empty()) fail("{}", network.problem);
   if (file.empty())
     fail("{} needs its weights: there is no {}.weights beside it, so name the file with --weights", cfg,

@@ -32,6 +32,7 @@ struct Network {
   std::vector<Layer> layers;
   // What is wrong with the pair, if anything. Then `model` is of no use, and `layers` may end early.
   std::string problem;
+  std::optional<Layer> faulty;  // If it lies with one layer, the one after `layers`: what is known of that.
 };
 
 // Whether a text file is meant as a cfg, by its name or its [net] section.

@@ -5,7 +5,6 @@
 #include "import/onnx/stage_builder.h"
 
 namespace planish::onnx {
-namespace {
 
 Lowering::State initial_state(const Model& model, std::span<const InputSpec> inputs) {
   PLANISH_ASSERT(inputs.size() == model.graph.inputs.size());
@@ -21,8 +20,6 @@ Lowering::State initial_state(const Model& model, std::span<const InputSpec> inp
   }
   return state;
 }
-
-}  // namespace
 
 Lowering::Lowering(const Model& model, std::span<const InputSpec> inputs)
     : state_(std::make_shared<const State>(initial_state(model, inputs))) {}

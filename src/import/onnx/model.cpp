@@ -4,11 +4,20 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "import/onnx/graph_error.h"
+
 namespace planish::onnx {
 namespace {
 
 constexpr int kGiven = -1;  // An input, an initializer or a capture.
 using Sources = std::unordered_map<std::string_view, int>;
+
+[[noreturn]] void refuse(const Graph& graph, std::vector<int> nodes, const std::string& message) {
+  GraphError error(message);
+  error.graph = std::make_shared<const Graph>(graph);
+  error.nodes = std::move(nodes);
+  throw std::move(error);
+}
 
 Sources sources_in(const Graph& graph) {
   Sources sources;
@@ -19,9 +28,11 @@ Sources sources_in(const Graph& graph) {
     for (const std::string& name : graph.nodes[i].outputs) {
       if (name.empty() || sources.emplace(name, i).second) continue;
       const int other = sources[name];
-      fail("the tensor \"{}\" has two sources, node \"{}\" and {}: give one of them another name", name,
-           graph.nodes[i].name,
-           other == kGiven ? "an input or initializer" : fmt::format("node \"{}\"", graph.nodes[other].name));
+      refuse(graph, other == kGiven ? std::vector{i} : std::vector{i, other},
+             fmt::format(
+                 "the tensor \"{}\" has two sources, node \"{}\" and {}: give one of them another name", name,
+                 graph.nodes[i].name,
+                 other == kGiven ? "an input or initializer" : fmt::format("node \"{}\"", graph.nodes[other].name)));
     }
   }
   return sources;
@@ -66,8 +77,11 @@ void sort_nodes(Graph& graph, bool is_main) {
   const auto source_of = [&](std::string_view name, const Node* reader) {
     const auto [entry, is_new] = sources.emplace(name, kGiven);
     if (is_new && is_main)
-      fail("{} \"{}\", which is not an input, an initializer or the output of any node: export the model again",
-           reader ? fmt::format("node \"{}\" ({}) reads", reader->name, reader->op_type) : "the graph returns", name);
+      refuse(graph, reader ? std::vector{static_cast<int>(reader - graph.nodes.data())} : std::vector<int>(),
+             fmt::format(
+                 "{} \"{}\", which is not an input, an initializer or the output of any node: export the model again",
+                 reader ? fmt::format("node \"{}\" ({}) reads", reader->name, reader->op_type) : "the graph returns",
+                 name));
     if (is_new) graph.captures.emplace_back(name);
     return entry->second;
   };
@@ -99,8 +113,13 @@ void sort_nodes(Graph& graph, bool is_main) {
       const std::string_view name = visit.reads[visit.next++];
       const int source = source_of(name, &node);
       if (source == kGiven) continue;
-      if (marks[source] == Mark::kOpen)
-        fail("the graph has a cycle: node \"{}\" reads \"{}\", which is computed from its own output", node.name, name);
+      if (marks[source] == Mark::kOpen) {
+        std::vector<int> cycle;
+        for (; cycle.empty() || cycle.back() != source; stack.pop_back()) cycle.push_back(stack.back().node);
+        refuse(graph, cycle,
+               fmt::format("the graph has a cycle: node \"{}\" reads \"{}\", which is computed from its own output",
+                           node.name, name));
+      }
       open(source);
     }
   }

@@ -5,6 +5,7 @@
 
 #include "import/onnx/fields.h"
 #include "import/onnx/foreign_files.h"
+#include "import/onnx/graph_error.h"
 #include "import/onnx/limits.h"
 #include "import/onnx/tensor_reader.h"
 
@@ -290,7 +291,7 @@ Model read_model(const Bytes& bytes, const std::string& name, const ExternalData
   } catch (const protozero::exception&) {
     if (starts_as_onnx) problem = "is damaged, or is not an ONNX model: download or export it again";
   } catch (const Error& error) {
-    fail("{}: {}", name, error.what());
+    fail_reworded(error, fmt::format("{}: {}", name, error.what()));
   }
   fail("{} {}", name, describe_foreign_file(bytes.text(), name).value_or(problem));
 }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/log.h"
+#include "import/onnx/graph_error.h"
 #include "import/onnx/padded.h"
 #include "import/onnx/plugins.h"
 
@@ -86,10 +87,10 @@ void require_supported(const Model& model) {
     for (const Node* node : nodes) list += fmt::format(" \"{}\"", node->name);
   }
   if (!list.empty())
-    fail(
+    throw GraphError(fmt::format(
         "the model has operators that Planish lacks:{}\nExport it with standard operators in their place "
         "(docs/operators.md lists them), or load a library that has them with --plugin FILE (docs/plugins.md).",
-        list);
+        list));
   if (const auto opset = model.opsets.find(""); opset != model.opsets.end() && opset->second > kNewestOpset)
     notice(fmt::format("the model has opset {}; Planish gives its operators the meaning they have in opset {}",
                        opset->second, kNewestOpset));

@@ -5,6 +5,7 @@
 
 #include "import/onnx/bounds.h"
 #include "import/onnx/diagnosis.h"
+#include "import/onnx/graph_error.h"
 #include "import/onnx/limits.h"
 #include "import/onnx/onnx_node.h"
 #include "import/onnx/registry.h"
@@ -119,7 +120,10 @@ void StageBuilder::run_tasks() {
   for (push(state_.tasks); !stack.empty(); push(queued_)) {
     Task task = std::move(stack.back());
     stack.pop_back();
-    if (!advance(task)) state_.tasks.push_back(std::move(task));
+    if (watcher_) watcher_(task, false);
+    const bool done = advance(task);
+    if (watcher_) watcher_(task, true);
+    if (!done) state_.tasks.push_back(std::move(task));
   }
 }
 
@@ -211,8 +215,8 @@ void StageBuilder::run(Task& task) {
       if (task.outputs[i] != kAbsent && variable(task.outputs[i]).kind == Kind::kPending)
         fail("it lists {} outputs, but the op has no output {} here", task.outputs.size(), i);
   } catch (const Error& error) {
-    fail("node \"{}\" ({}, opset {}): {}{}", task.node->name, task.node->op_type, node.opset(), error.what(),
-         describe_inputs(task));
+    throw GraphError(fmt::format("node \"{}\" ({}, opset {}): {}{}", task.node->name, task.node->op_type, node.opset(),
+                                 error.what(), describe_inputs(task)));
   }
 }
 

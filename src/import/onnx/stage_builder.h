@@ -7,9 +7,15 @@
 
 namespace planish::onnx {
 
+Lowering::State initial_state(const Model& model, std::span<const InputSpec> inputs);
+
 class StageBuilder {
  public:
+  // Called before a task is tried, and once more unless that fails.
+  using Watcher = std::function<void(const Task& task, bool after)>;
+
   StageBuilder(Lowering::State state, Tensors answers);
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
   Stage build();
   // After build(): where the next stage starts.
   Lowering::State take_state() { return std::move(state_); }
@@ -42,6 +48,7 @@ class StageBuilder {
 
   Lowering::State state_;
   Stage stage_;
+  Watcher watcher_;
   std::vector<Task> queued_;
   std::unordered_map<int, Value*> slot_values_;
   std::unordered_map<const Value*, int> value_slots_;
