@@ -1,5 +1,7 @@
 """`planish view`: its files, and its page in a real browser."""
 
+# ruff: noqa: RUF001
+
 import itertools
 import json
 import os

@@ -176,6 +176,7 @@ std::string description_text(const std::string& title, Rows about, const onnx::M
   std::ranges::copy(model_rows(model), std::back_inserter(about));
   if (outlook.cost && trace.stopped.empty()) {
     std::vector<Shape> shapes;
+    shapes.reserve(trace.inputs.size());
     for (const onnx::InputSpec& input : trace.inputs) shapes.push_back(input.type.shape);
     about.push_back({"FLOPs", fmt::format("{} for {}", magnitude_text(outlook.cost->flops),
                                           shapes_text(interface.inputs, shapes))});

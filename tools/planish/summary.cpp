@@ -59,7 +59,10 @@ std::string magnitude_text(int64_t count) {
   if (count < 1000) return std::to_string(count);
   std::string_view prefixes = "kMGTPE";
   double value = static_cast<double>(count) / 1000;
-  for (; value >= 999.5; value /= 1000) prefixes.remove_prefix(1);
+  while (value >= 999.5) {
+    value /= 1000;
+    prefixes.remove_prefix(1);
+  }
   return fmt::format("{:.3g} {}", value, prefixes[0]);
 }
 

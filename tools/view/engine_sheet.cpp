@@ -21,7 +21,7 @@ struct Group {
 
 // Only matrix ops may round; the rest compute in FP32 whatever they store.
 std::string precision_text(const LayerInfo& layer, Precision precision) {
-  const std::string stored = layer.shape.substr(0, layer.shape.find('['));
+  std::string stored = layer.shape.substr(0, layer.shape.find('['));
   if (stored != "float32" && stored != "float16" && stored != "bfloat16") return stored;
   return std::string(name_of(family_of(layer.op) == Family::kMatrix ? precision : Precision::kFp32));
 }

@@ -55,6 +55,7 @@ std::vector<Tensor> run_on_cpu(Target& cpu, Graph graph, Tensors inputs) {
   Executor executor(cpu);
   std::vector<GrowingBuffer> staging(inputs.size());
   std::vector<std::byte*> boundary;
+  boundary.reserve(inputs.size() + plan->schedule.outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) boundary.push_back(executor.to_target(inputs[i], staging[i]));
   std::vector<Tensor> outputs;
   for (const TensorType& type : plan->schedule.outputs) boundary.push_back(outputs.emplace_back(type).data());
