@@ -8,9 +8,14 @@
 
 namespace planish::onnx {
 
+// Fields of a message that mean nothing to Planish, such as doc strings, as they were serialised. They are kept only in
+// a model that is read for editing, and are written back as they are.
+using Verbatim = std::string;
+
 struct Dimension {
   int64_t extent = -1;  // -1: not fixed.
   std::string symbol;
+  Verbatim verbatim;
 };
 
 // A declared input or output. For an output, the type and shape are only hints.
@@ -18,6 +23,8 @@ struct ValueInfo {
   std::string name;
   std::optional<DType> dtype;
   std::optional<std::vector<Dimension>> shape;  // Unset: even the rank is unknown.
+  Verbatim verbatim;
+  Verbatim verbatim_type;  // All of the type, unless it is a tensor of a known dtype.
 };
 
 struct Graph;
@@ -32,6 +39,8 @@ struct Node {
   std::vector<std::string> inputs;  // An empty name is an optional input left out.
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  Verbatim verbatim;
+  bool unnamed = false;  // In a model read for editing: the name is made up, and is not written.
 };
 
 struct Graph {
@@ -41,9 +50,14 @@ struct Graph {
   std::vector<std::pair<std::string, Constant>> initializers;
   std::vector<Node> nodes;            // Each after those it reads.
   std::vector<std::string> captures;  // What it, or a graph inside it, reads from the graphs around it.
+  // Only in a model read for editing:
+  std::vector<ValueInfo> values;       // What it declares of its other tensors.
+  std::vector<ValueInfo> overridable;  // The inputs that have an initializer.
+  std::map<std::string, Verbatim> verbatim_initializers;
+  Verbatim verbatim;
 };
 
-// Model-local functions are expanded as they are read.
+// Model-local functions are expanded as they are read, unless that is for editing.
 struct Model {
   Graph graph;                                         // Each of its inputs has a dtype.
   std::map<std::string, int64_t, std::less<>> opsets;  // By domain.
@@ -51,6 +65,7 @@ struct Model {
   std::string producer;
   std::string producer_version;
   int64_t ir_version = 0;
+  Verbatim verbatim;  // With the functions.
 };
 
 std::vector<const Graph*> subgraphs_of(const Node& node);
