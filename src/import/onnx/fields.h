@@ -19,6 +19,7 @@ class Fields {
   // Moves to the next field, past the current one if it was not read.
   bool next() {
     if (unread_) reader_.skip();
+    start_ = reader_.data().data();
     unread_ = reader_.next();
     return unread_;
   }
@@ -29,6 +30,12 @@ class Fields {
   std::string_view bytes() {
     const protozero::data_view view = take(Wire::length_delimited).get_view();
     return {view.data(), view.size()};
+  }
+
+  // With its tag, whether or not it was read.
+  std::string_view whole() {
+    if (std::exchange(unread_, false)) reader_.skip();
+    return {start_, reader_.data().data()};
   }
 
   // A repeated number comes packed, or as a field for each element.
@@ -55,6 +62,7 @@ class Fields {
   }
 
   protozero::pbf_reader reader_;
+  const char* start_ = nullptr;
   bool unread_ = false;
 };
 

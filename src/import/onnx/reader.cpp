@@ -50,7 +50,7 @@ std::pair<std::string, int64_t> read_opset(std::string_view message) {
   return opset;
 }
 
-std::vector<Dimension> read_shape(std::string_view message) {
+std::vector<Dimension> read_shape(std::string_view message, bool editing) {
   std::vector<Dimension> shape;
   for (Fields axis(message); axis.next();) {
     if (axis.number() != schema::Shape::kDimension) continue;
@@ -58,22 +58,26 @@ std::vector<Dimension> read_shape(std::string_view message) {
     for (Fields field(axis.bytes()); field.next();) {
       if (field.number() == schema::Dimension::kExtent) dimension.extent = std::max<int64_t>(field.integer(), -1);
       if (field.number() == schema::Dimension::kSymbol) dimension.symbol = field.bytes();
+      if (editing && field.number() > schema::Dimension::kSymbol) dimension.verbatim += field.whole();
     }
   }
   return shape;
 }
 
-ValueInfo read_value_info(std::string_view message, const Scope& scope, bool needs_type) {
+ValueInfo read_value_info(std::string_view message, const Scope& scope, bool needs_type, bool editing) {
   ValueInfo info;
   std::optional<int64_t> code;
+  std::string_view whole_type;
   for (Fields field(message); field.next();) {
     if (field.number() == schema::ValueInfo::kName) info.name = scope.tensor(field.bytes());
+    if (editing && field.number() > schema::ValueInfo::kType) info.verbatim += field.whole();
     if (field.number() != schema::ValueInfo::kType) continue;
-    for (Fields type(field.bytes()); type.next();) {
+    for (Fields type(whole_type = field.bytes()); type.next();) {
+      if (editing && type.number() != schema::Type::kTensor) info.verbatim_type += type.whole();
       if (type.number() != schema::Type::kTensor) continue;
       for (Fields tensor(type.bytes()); tensor.next();) {
         if (tensor.number() == schema::TensorType::kDataType) code = tensor.integer();
-        if (tensor.number() == schema::TensorType::kShape) info.shape = read_shape(tensor.bytes());
+        if (tensor.number() == schema::TensorType::kShape) info.shape = read_shape(tensor.bytes(), editing);
       }
     }
   }
@@ -83,12 +87,36 @@ ValueInfo read_value_info(std::string_view message, const Scope& scope, bool nee
   } catch (const Error& error) {
     fail("input \"{}\": {}", info.name, error.what());
   }
+  if (editing && !info.dtype && code.value_or(0) != 0) {
+    info.verbatim_type = whole_type;
+    info.shape.reset();
+  }
   return info;
+}
+
+Verbatim notes_of_tensor(std::string_view message) {
+  Verbatim notes;
+  for (Fields field(message); field.next();)
+    if (field.number() == schema::Tensor::kDoc || field.number() == schema::Tensor::kMetadata) notes += field.whole();
+  return notes;
+}
+
+// Whether an Attribute can hold it, and be written back as the same kind.
+bool is_plain_attribute(std::string_view message) {
+  using F = schema::Attribute;
+  for (Fields field(message); field.next();) {
+    if (field.number() != F::kType) continue;
+    const int64_t holder = field.integer() + F::kTypeToField;
+    if (holder == F::kGraphs) fail("a node has a list of graphs as an attribute, which Planish cannot edit");
+    return holder <= F::kStrings;
+  }
+  return true;
 }
 
 class Reader {
  public:
-  Reader(const Bytes& file, const ExternalData& external) : file_(file), tensors_(file, external) {}
+  Reader(const Bytes& file, const ExternalData& external, bool editing)
+      : file_(file), editing_(editing), tensors_(file, external) {}
 
   // Nothing if the message holds no graph.
   std::optional<Model> read() {
@@ -102,8 +130,8 @@ class Reader {
         case F::kGraph: graph = field.bytes(); break;
         case F::kOpset: model_.opsets.insert(read_opset(field.bytes())); break;
         case F::kMetadata: model_.metadata.insert(read_entry(field.bytes())); break;
-        case F::kFunction: read_function(field.bytes()); break;
-        default: break;
+        case F::kFunction: editing_ ? keep(field, model_.verbatim) : read_function(field.bytes()); break;
+        default: keep(field, model_.verbatim);
       }
     }
     if (!graph) return std::nullopt;
@@ -117,6 +145,10 @@ class Reader {
   }
 
  private:
+  void keep(Fields& field, Verbatim& kept) const {
+    if (editing_) kept += field.whole();
+  }
+
   void read_function(std::string_view message) {
     using F = schema::Function;
     Function function;
@@ -153,10 +185,13 @@ class Reader {
         case F::kName: graph.name = field.bytes(); break;
         case F::kNode: read_node(field.bytes(), scope, graph); break;
         case F::kInput: inputs.push_back(field.bytes()); break;
-        case F::kOutput: graph.outputs.push_back(read_value_info(field.bytes(), scope, false)); break;
-        case F::kInitializer: graph.initializers.push_back(tensors_.dense(field.bytes())); break;
+        case F::kOutput: graph.outputs.push_back(read_value_info(field.bytes(), scope, false, editing_)); break;
+        case F::kValue:
+          if (editing_) graph.values.push_back(read_value_info(field.bytes(), scope, false, true));
+          break;
+        case F::kInitializer: read_initializer(field.bytes(), graph); break;
         case F::kSparseInitializer: graph.initializers.push_back(tensors_.sparse(field.bytes())); break;
-        default: break;
+        default: keep(field, graph.verbatim);
       }
     }
     std::unordered_set<std::string_view> initialized;
@@ -165,11 +200,21 @@ class Reader {
       initialized.insert(initializer.first);
     }
     const bool is_main = scope.depth == 0;
-    for (const std::string_view input : inputs)
-      if (!initialized.contains(read_value_info(input, scope, false).name))
-        graph.inputs.push_back(read_value_info(input, scope, is_main));
+    for (const std::string_view input : inputs) {
+      ValueInfo info = read_value_info(input, scope, false, editing_);
+      if (!initialized.contains(info.name))
+        graph.inputs.push_back(read_value_info(input, scope, is_main, editing_));
+      else if (editing_)
+        graph.overridable.push_back(std::move(info));
+    }
     sort_nodes(graph, is_main);
     return graph;
+  }
+
+  void read_initializer(std::string_view message, Graph& graph) {
+    const std::string& name = graph.initializers.emplace_back(tensors_.dense(message)).first;
+    if (!editing_) return;
+    if (Verbatim notes = notes_of_tensor(message); !notes.empty()) graph.verbatim_initializers[name] = std::move(notes);
   }
 
   // Adds the node to `graph`, or the body of the function that it calls.
@@ -183,14 +228,23 @@ class Reader {
         case F::kName: node.name = field.bytes(); break;
         case F::kOpType: node.op_type = field.bytes(); break;
         case F::kDomain: node.domain = canonical_domain(field.bytes()); break;
-        case F::kOverload: overload = field.bytes(); break;
+        case F::kOverload:
+          overload = field.bytes();
+          keep(field, node.verbatim);
+          break;
         case F::kInput: node.inputs.push_back(scope.tensor(field.bytes())); break;
         case F::kOutput: node.outputs.push_back(scope.tensor(field.bytes())); break;
-        case F::kAttribute: read_attribute(field.bytes(), scope, node.attributes); break;
-        default: break;
+        case F::kAttribute:
+          if (const std::string_view attribute = field.bytes(); !editing_ || is_plain_attribute(attribute))
+            read_attribute(attribute, scope, node.attributes);
+          else
+            keep(field, node.verbatim);
+          break;
+        default: keep(field, node.verbatim);
       }
     }
     if (node.name.empty()) {
+      node.unnamed = editing_;
       node.name = node.outputs.empty() ? node.op_type : node.op_type + "_" + node.outputs[0];
     } else if (scope.call) {
       node.name = scope.call->name + "/" + node.name;
@@ -267,6 +321,7 @@ class Reader {
   }
 
   const Bytes& file_;
+  const bool editing_;
   TensorReader tensors_;
   Model model_;
   std::unordered_map<std::string, Function> functions_;
@@ -274,15 +329,11 @@ class Reader {
   int64_t node_count_ = 0;
 };
 
-}  // namespace
-
-Model read_model(const std::string& path) { return read_model(map_model_file(path), path, files_beside(path)); }
-
-Model read_model(const Bytes& bytes, const std::string& name, const ExternalData& external) {
+Model read(const Bytes& bytes, const std::string& name, const ExternalData& external, bool editing) {
   std::string problem = "is not an ONNX model or a Planish engine";
   const bool starts_as_onnx = bytes.text().starts_with('\x08');  // With its IR version.
   try {
-    if (std::optional<Model> model = Reader(bytes, external).read()) return *std::move(model);
+    if (std::optional<Model> model = Reader(bytes, external, editing).read()) return *std::move(model);
     if (starts_as_onnx) problem = "holds no graph: it is cut short, or is not an ONNX model";
   } catch (const protozero::end_of_buffer_exception&) {
     if (starts_as_onnx)
@@ -294,6 +345,18 @@ Model read_model(const Bytes& bytes, const std::string& name, const ExternalData
     fail_reworded(error, fmt::format("{}: {}", name, error.what()));
   }
   fail("{} {}", name, describe_foreign_file(bytes.text(), name).value_or(problem));
+}
+
+}  // namespace
+
+Model read_model(const std::string& path) { return read_model(map_model_file(path), path, files_beside(path)); }
+
+Model read_model(const Bytes& bytes, const std::string& name, const ExternalData& external) {
+  return read(bytes, name, external, false);
+}
+
+Model read_for_editing(const Bytes& bytes, const std::string& name, const ExternalData& external) {
+  return read(bytes, name, external, true);
 }
 
 }  // namespace planish::onnx

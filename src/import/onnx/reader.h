@@ -19,6 +19,9 @@ Model read_model(const std::string& path);
 // `name` stands for the file in errors. Without `external`, a model with external data is refused.
 Model read_model(const Bytes& bytes, const std::string& name, const ExternalData& external = {});
 
+// As it is written: functions stay as they are, and what Planish has no use for is kept.
+Model read_for_editing(const Bytes& bytes, const std::string& name, const ExternalData& external = {});
+
 // A serialised TensorProto, as in the .pb files of ONNX's test data.
 Constant read_tensor(const Bytes& bytes);
 

@@ -35,7 +35,15 @@ struct Function {
   };
 };
 struct Graph {
-  enum : uint32_t { kNode = 1, kName = 2, kInitializer = 5, kInput = 11, kOutput = 12, kSparseInitializer = 15 };
+  enum : uint32_t {
+    kNode = 1,
+    kName = 2,
+    kInitializer = 5,
+    kInput = 11,
+    kOutput = 12,
+    kValue = 13,
+    kSparseInitializer = 15,
+  };
 };
 struct Node {
   enum : uint32_t { kInput = 1, kOutput = 2, kName = 3, kOpType = 4, kAttribute = 5, kDomain = 7, kOverload = 8 };
@@ -51,6 +59,7 @@ struct Attribute {
     kFloats = 7,
     kInts = 8,
     kStrings = 9,
+    kGraphs = 11,
     kType = 20,
     kReference = 21,
     kSparseTensor = 22,
@@ -69,8 +78,10 @@ struct Tensor {
     kRawData = 9,
     kDoubles = 10,
     kUint64s = 11,
+    kDoc = 12,
     kExternalData = 13,
     kIsExternal = 14,
+    kMetadata = 16,
   };
 };
 struct SparseTensor {

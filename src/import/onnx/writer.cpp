@@ -24,30 +24,45 @@ std::string shape_message(const std::vector<Dimension>& shape) {
     } else if (!dimension.symbol.empty()) {
       Message(axis).add_string(schema::Dimension::kSymbol, dimension.symbol);
     }
-    Message(bytes).add_message(schema::Shape::kDimension, axis);
+    Message(bytes).add_message(schema::Shape::kDimension, axis + dimension.verbatim);
   }
   return bytes;
 }
 
-void write_value_info(Message message, const ValueInfo& info) {
-  message.add_string(schema::ValueInfo::kName, info.name);
-  Message type(message, schema::ValueInfo::kType);
-  Message tensor(type, schema::Type::kTensor);
-  if (info.dtype) tensor.add_int32(schema::TensorType::kDataType, static_cast<int>(*info.dtype));
-  if (info.shape) tensor.add_message(schema::TensorType::kShape, shape_message(*info.shape));
+std::string value_message(const ValueInfo& info) {
+  std::string bytes;
+  std::string type;
+  {
+    Message outer(type);
+    Message tensor(outer, schema::Type::kTensor);
+    if (info.dtype) tensor.add_int32(schema::TensorType::kDataType, static_cast<int>(*info.dtype));
+    if (info.shape) tensor.add_message(schema::TensorType::kShape, shape_message(*info.shape));
+  }
+  type += info.verbatim_type;
+  Message(bytes).add_string(schema::ValueInfo::kName, info.name);
+  if (!type.empty()) Message(bytes).add_message(schema::ValueInfo::kType, type);
+  return bytes + info.verbatim;
 }
 
 class Writer {
  public:
-  explicit Writer(const PlaceTensor& place) : place_(place) {}
+  // What is appended to `bytes` belongs to the innermost message that is open.
+  Writer(std::string& bytes, const PlaceTensor& place) : bytes_(bytes), place_(place) {}
 
   void write_graph(Message message, const Graph& graph) {
     using F = schema::Graph;
     for (const Node& node : graph.nodes) write_node({message, F::kNode}, node);
     message.add_string(F::kName, graph.name.empty() ? "graph" : graph.name);
-    for (const auto& [name, constant] : graph.initializers) write_tensor({message, F::kInitializer}, name, constant);
-    for (const ValueInfo& input : graph.inputs) write_value_info({message, F::kInput}, input);
-    for (const ValueInfo& output : graph.outputs) write_value_info({message, F::kOutput}, output);
+    for (const auto& [name, constant] : graph.initializers) {
+      Message tensor(message, F::kInitializer);
+      write_tensor(tensor, name, constant);
+      if (graph.verbatim_initializers.contains(name)) bytes_ += graph.verbatim_initializers.at(name);
+    }
+    for (const ValueInfo& input : graph.inputs) message.add_message(F::kInput, value_message(input));
+    for (const ValueInfo& input : graph.overridable) message.add_message(F::kInput, value_message(input));
+    for (const ValueInfo& output : graph.outputs) message.add_message(F::kOutput, value_message(output));
+    for (const ValueInfo& value : graph.values) message.add_message(F::kValue, value_message(value));
+    bytes_ += graph.verbatim;
   }
 
  private:
@@ -55,10 +70,11 @@ class Writer {
     using F = schema::Node;
     for (const std::string& name : node.inputs) message.add_string(F::kInput, name);
     for (const std::string& name : node.outputs) message.add_string(F::kOutput, name);
-    message.add_string(F::kName, node.name);
+    if (!node.unnamed) message.add_string(F::kName, node.name);
     message.add_string(F::kOpType, node.op_type);
     for (const auto& [name, value] : node.attributes) write_attribute({message, F::kAttribute}, name, value);
     if (!node.domain.empty()) message.add_string(F::kDomain, node.domain);
+    bytes_ += node.verbatim;
   }
 
   void write_attribute(Message message, const std::string& name, const Attribute& value) {
@@ -75,7 +91,8 @@ class Writer {
     } else if (const auto* text = std::get_if<std::string>(&value)) {
       message.add_string(typed(F::kString), *text);
     } else if (const auto* constant = std::get_if<Constant>(&value)) {
-      write_tensor({message, typed(F::kTensor)}, "", *constant);
+      Message tensor(message, typed(F::kTensor));
+      write_tensor(tensor, "", *constant);
     } else if (const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&value)) {
       write_graph({message, typed(F::kGraph)}, **graph);
     } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&value)) {
@@ -88,7 +105,7 @@ class Writer {
     }
   }
 
-  void write_tensor(Message message, const std::string& name, const Constant& constant) {
+  void write_tensor(Message& message, const std::string& name, const Constant& constant) {
     using F = schema::Tensor;
     const TensorType& type = constant.type();
     for (const int64_t extent : type.shape) message.add_int64(F::kDims, extent);
@@ -107,6 +124,7 @@ class Writer {
     message.add_bytes(F::kRawData, reinterpret_cast<const char*>(constant.tensor().data()), type.bytes());
   }
 
+  std::string& bytes_;
   const PlaceTensor& place_;
   int64_t inline_bytes_ = 0;
 };
@@ -121,13 +139,14 @@ std::string write_model(const Model& model, const PlaceTensor& place) {
   message.add_int64(F::kIrVersion, std::max<int64_t>(model.ir_version, 4));
   message.add_string(F::kProducer, model.producer);
   message.add_string(F::kProducerVersion, model.producer_version);
-  Writer(place).write_graph({message, F::kGraph}, model.graph);
+  Writer(bytes, place).write_graph({message, F::kGraph}, model.graph);
   for (const auto& [domain, version] : model.opsets) {
     Message opset(message, F::kOpset);
     opset.add_string(schema::Opset::kDomain, domain);
     opset.add_int64(schema::Opset::kVersion, version);
   }
   for (const auto& [key, value] : model.metadata) write_entry({message, F::kMetadata}, key, value);
+  bytes += model.verbatim;
   return bytes;
 }
 
