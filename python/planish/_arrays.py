@@ -75,7 +75,8 @@ class Torch(Library):
         return view if view.dense else View(self.export(array.contiguous()))
 
     def empty(self, code: int, shape: Sequence[int]) -> Any:
-        return self.torch.empty(shape, dtype=self.dtypes[code], device=self.device)
+        # By position, the size would take twice as long to parse.
+        return self.torch.empty(size=shape, dtype=self.dtypes[code], device=self.device)
 
     def stream(self) -> int | None:
         # As Triton does: torch.cuda.current_stream() takes longer than all the rest of a call.

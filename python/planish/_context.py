@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from planish import _core
@@ -24,6 +23,7 @@ class Context:
         self._core = _core.Context(engine._core)
         self._lock = threading.Lock()
         self._names = [info.name for info in engine.inputs]
+        self._name_set = set(self._names)
         self._codes = [CODES[info.dtype] for info in engine.inputs]
         self._outputs = [info.name for info in engine.outputs]
         self._device = engine.device
@@ -35,13 +35,16 @@ class Context:
     def run(self, inputs: Any = ()) -> dict[str, Any]:
         """As Engine.run()."""
         arrays = self._ordered(inputs)
-        libraries = list(map(library_of, arrays))
-        leader = libraries[0] if libraries else NUMPY
-        mixed = libraries.count(leader) < len(libraries)
-        if mixed:
-            leader = max(libraries, key=lambda library: library.gpu)
-        stream, maker = leader.stream(), leader.maker()
-        views = list(map(self._view, self._names, arrays, libraries, repeat(leader)))
+        # Plain loops, since a call from map() or a comprehension costs as much as the work here.
+        libraries, views, leader = [], [], NUMPY
+        for array in arrays:
+            libraries.append(library := library_of(array))
+            if len(libraries) == 1 or library.gpu > leader.gpu:
+                leader = library
+        stream, maker, borrowed = leader.stream(), leader.maker(), False
+        for index, library in enumerate(libraries):
+            views.append(self._view(self._names[index], arrays[index], library, leader))
+            borrowed = borrowed or (library.gpu >= 0 and library is not leader)
         core, results, targets = self._core, {}, []
         with self._lock:
             self._last = "run"
@@ -56,7 +59,7 @@ class Context:
                     core.copy_output(index, targets[index])
             if exact:
                 core.run(targets, stream)
-            if mixed and any(other.gpu >= 0 and other is not leader for other in libraries):
+            if borrowed:
                 core.synchronize()  # That library may reuse its memory as soon as this returns.
         return results
 
@@ -119,9 +122,9 @@ class Context:
     def _ordered(self, given: Any) -> Sequence[Any]:
         names = self._names
         if isinstance(given, (dict, Mapping)):  # The first is quicker to test.
-            if len(given) != len(names) or not all(map(given.__contains__, names)):
+            if given.keys() != self._name_set:
                 raise Error(f"the model takes the inputs {names}, and got {list(given)}")
-            return list(map(given.__getitem__, names))
+            return [given[name] for name in names]
         listed = given if isinstance(given, (list, tuple)) else [given]
         if len(listed) != len(names):
             raise Error(f"the model takes {len(names)} input(s), {names}, and got {len(listed)}")
