@@ -237,6 +237,9 @@ def pycuda(memory):
     engine = builder.build_engine(network, config)
     sizes = [trt.volume(engine.get_binding_shape(binding)) * engine.max_batch_size for binding in engine]
     assert sizes == [384, 320]
+    shape = engine.get_binding_shape(0)
+    shape[0] = 5
+    assert "%s" % shape == "(5, 3, 8, 8)" and (2,) + shape[1:] == engine.get_binding_shape(0)  # noqa: RUF005, UP031
     with engine.create_execution_context() as context:
         for seed in range(3):
             addresses = [memory.upload(picture(2, 8, 8, seed)), room(memory, sizes[1])]

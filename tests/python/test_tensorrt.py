@@ -95,6 +95,11 @@ planish.compat.install(api=10)
     assert "no script or program missing.py" in python("-m", "planish.compat", "missing.py", status=2).stderr
 
 
+def test_a_folder_does_not_hide_the_program_of_its_name(python, tmp_path):
+    (tmp_path / "echo").mkdir()
+    assert python("-m", "planish.compat", "echo", "a b").stdout == "a b\n"
+
+
 def test_the_onnx_backend(compat, device, tmp_path):
     onnx.save(strided_detector(), tmp_path / "m.onnx")
     script = """

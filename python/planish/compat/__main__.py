@@ -20,7 +20,7 @@ def main() -> None:
 
     script = arguments.command[0]
     command = sys.argv[-len(arguments.command) :]  # argparse may drop a "--".
-    if arguments.module or os.path.exists(script):
+    if arguments.module or os.path.isfile(script) or os.path.isfile(os.path.join(script, "__main__.py")):
         options = sys.orig_argv[1 : -len(sys.argv) - 1]  # Python's own, such as -u.
         command = [sys.executable, *options, *["-m"] * arguments.module, *command]
     elif not shutil.which(script):

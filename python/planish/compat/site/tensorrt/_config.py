@@ -18,7 +18,7 @@ class IOptimizationProfile(Object):
         self._shapes[input] = [Dims(min), Dims(opt), Dims(max)]
 
     def get_shape(self, input: str) -> list[Dims]:
-        return list(self._shapes.get(input, []))
+        return list(map(Dims, self._shapes.get(input, [])))
 
     def set_shape_input(self, input: str, min: Extents, opt: Extents, max: Extents) -> None:
         """An engine takes any values, so these bound nothing."""

@@ -80,7 +80,7 @@ class IExecutionContext(Object):
     def get_tensor_shape(self, name: str) -> Dims:
         declared = self._engine.get_tensor_shape(name)
         if name in self._shapes:
-            return self._shapes[name]
+            return Dims(self._shapes[name])
         shapes = self._output_shapes() if self.all_binding_shapes_specified else None
         return Dims(shapes[name]) if shapes else declared
 

@@ -34,7 +34,7 @@ class ITensor(Object):
 
     @property
     def shape(self) -> Dims:
-        return self._shape
+        return Dims(self._shape)
 
     @shape.setter
     def shape(self, shape: Sequence[int]) -> None:

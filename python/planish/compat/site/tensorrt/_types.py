@@ -114,20 +114,26 @@ def volume(iterable: Iterable[int]) -> int:
     return math.prod(iterable)
 
 
-class Dims(tuple[int, ...]):
+class Dims(list[int]):
+    """Prints, compares and slices as a tuple, but scripts also assign to its extents."""
+
     MAX_DIMS = 8
 
-    def __new__(cls, *extents: Any) -> "Dims":
+    def __init__(self, *extents: Any) -> None:
         """From a sequence or, as Dims4 and the like take them, from the extents one by one."""
-        return super().__new__(cls, map(int, extents[0] if len(extents) == 1 else extents))
+        super().__init__(map(int, extents[0] if len(extents) == 1 else extents))
+
+    def __getitem__(self, key: Any) -> Any:
+        return tuple(self)[key]
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(tuple(other) if isinstance(other, list) else other)
+        return super().__eq__(list(other) if isinstance(other, tuple) else other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    __hash__ = tuple.__hash__
+    def __repr__(self) -> str:
+        return repr(tuple(self))
 
 
 class IHostMemory(bytes):
