@@ -173,6 +173,34 @@ def transformers():
         yield single(op, x * 3, **MICROSOFT)
 
 
+def quantised():
+    """What ONNX Runtime's quantiser writes in its QOperator format. The scales keep results away from ties."""
+    for dtype, zero in (np.uint8, 120), (np.int8, -8):
+
+        def steps(*shape, seed=0, dtype=dtype, zero=zero):
+            return (noise(*shape, seed=seed) * 100 + zero).astype(dtype)
+
+        def grid(scale, shift=0, dtype=dtype, zero=zero):
+            return Known(f32(scale)), Known(np.full(np.shape(scale), zero + shift, dtype))
+
+        x, y, result = (steps(2, 3, 4, 5), *grid(0.031)), (steps(2, 3, 4, 5, seed=1), *grid(0.0173, 5)), grid(0.0419, 3)
+        for op in "QLinearAdd", "QLinearMul":
+            yield single(op, *x, steps(3, 1, 1), *y[1:], *result, **MICROSOFT)
+        yield single("QLinearSigmoid", *x, *grid(1 / 256, -120), **MICROSOFT)
+        yield single("QLinearLeakyRelu", *x, *result, alpha=0.1, **MICROSOFT)
+        yield single("QLinearGlobalAveragePool", *x, *result, channels_last=0, **MICROSOFT)
+        yield single("QLinearAveragePool", *x, *result, kernel_shape=[3, 2], pads=[1, 0, 1, 0], **MICROSOFT)
+        yield single("QLinearConcat", *result, *x, *y, axis=1, **MICROSOFT)
+        yield single("QLinearWhere", noise(4, 5) > 0, *x, *y, *result, **MICROSOFT)
+        for opset in 11, 13:
+            model, feeds = single("QLinearSoftmax", *x, *grid(1 / 256, -120), axis=2, **MICROSOFT)
+            model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
+            yield model, feeds
+        weights = Known(steps(3, 6, seed=2)), *grid([0.0011, 0.0023, 0.0017]), Known(np.int32([900, -4000, 70]))
+        for last in result, ():
+            yield single("QGemm", steps(2, 6), *x[1:], *weights, *last, transB=1, alpha=0.7, **MICROSOFT)
+
+
 def control_flow():
     # Doubles until the sum passes 20, so that each trip asks for its condition; the state grows too.
     g = Graph()
@@ -265,7 +293,8 @@ def storage():
         yield finish(g, [g.Add(g.input("x", [3]), g.Constant(sparse_value=sparse))], 17), [{"x": noise(3)}]
 
 
-FAMILIES = [convolutions, resizing, layouts, matrices, recurrences, transformers, control_flow, functions, storage]
+FAMILIES = [convolutions, resizing, layouts, matrices, recurrences, transformers, quantised]
+FAMILIES += [control_flow, functions, storage]
 
 
 def check(program, target, family, folder):

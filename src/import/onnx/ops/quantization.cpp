@@ -94,6 +94,59 @@ void qlinear_mat_mul(OnnxNode& n) {
   n.set(quantized(y, spread(n.input(7), y, -2)));
 }
 
+// Input `index` as real numbers. Its scale and perhaps a zero point follow it.
+Wire dequantized(OnnxNode& n, int index, int64_t axis = 0) {
+  return centred(n, index, index + 2, axis, DType::kFloat32) *
+         as_float(spread(n.input(index + 1), n.input(index), axis));
+}
+
+// By the scale that is input `index`, and the zero point that may follow it.
+Wire requantized(OnnxNode& n, Wire y, int index, DType dtype) {
+  return quantized(y / as_float(n.input(index).scalar()),
+                   n.has_input(index + 1) ? n.input(index + 1).scalar() : y.filled({}, 0).cast(dtype));
+}
+
+template <Fn kFn>
+void qlinear_binary(OnnxNode& n) {
+  n.set(requantized(n, call(kFn, dequantized(n, 0), dequantized(n, 3)), 6, n.input(0).dtype()));
+}
+
+// QLinearX is the standard X, with the same attributes, between a dequantisation and a quantisation.
+void qlinear_unary(OnnxNode& n) {
+  if (n.flag("channels_last")) fail("channels_last is not supported: use the model as it was before optimisation");
+  const DType dtype = n.input(0).dtype();
+  n.substitute(0, dequantized(n, 0));
+  rule_for({.op_type = n.op_type().substr(std::string_view("QLinear").size())}).lower(n);
+  n.set(requantized(n, n.output(0), 3, dtype));
+}
+
+void qlinear_softmax(OnnxNode& n) {
+  const Wire x = dequantized(n, 0);
+  const int axis = x.axis(n.integer("axis", -1));
+  const Wire y = n.integer("opset") >= 13 ? x.softmax(axis) : x.flatten(axis).softmax(1).reshape(x.shape());
+  n.set(requantized(n, y, 3, n.input(0).dtype()));
+}
+
+void qlinear_concat(OnnxNode& n) {
+  Wires parts;
+  for (int index = 2; index < n.input_count(); index += 3) parts.push_back(dequantized(n, index));
+  const DType dtype = n.input(2).dtype();
+  n.set(requantized(n, concat(parts, n.integer("axis")), 0, dtype));
+}
+
+void qlinear_where(OnnxNode& n) {
+  n.set(requantized(n, select(n.input(0), dequantized(n, 1), dequantized(n, 4)), 7, n.input(1).dtype()));
+}
+
+void qgemm(OnnxNode& n) {
+  const Wire a = dequantized(n, 0).of_rank(2, "A").move_axis(n.flag("transA") ? 1 : 0, 0);
+  const int columns = n.flag("transB") ? 0 : 1;
+  Wire y = matmul(a, dequantized(n, 3, columns).of_rank(2, "B").move_axis(columns, 1));
+  if (n.has_input(6)) y = y + as_float(n.input(6)) * n.input(1).scalar() * n.input(4);
+  y = y * n.real("alpha", 1);
+  n.set(n.has_input(7) ? requantized(n, y, 7, n.input(0).dtype()) : y);
+}
+
 }  // namespace
 
 Operators quantization_operators() {
@@ -107,6 +160,16 @@ Operators quantization_operators() {
       {"MatMulInteger", {mat_mul_integer}},
       {"QLinearConv", {qlinear_conv}, "Summed in floating point, so a result at a tie may differ by one step."},
       {"QLinearMatMul", {qlinear_mat_mul}, "As QLinearConv."},
+      {"com.microsoft.QGemm", {qgemm}},
+      {"com.microsoft.QLinearAdd", {qlinear_binary<Fn::kAdd>}},
+      {"com.microsoft.QLinearMul", {qlinear_binary<Fn::kMul>}},
+      {"com.microsoft.QLinearSigmoid", {qlinear_unary}},
+      {"com.microsoft.QLinearLeakyRelu", {qlinear_unary}},
+      {"com.microsoft.QLinearAveragePool", {qlinear_unary}},
+      {"com.microsoft.QLinearGlobalAveragePool", {qlinear_unary}},
+      {"com.microsoft.QLinearSoftmax", {qlinear_softmax}},
+      {"com.microsoft.QLinearConcat", {qlinear_concat}},
+      {"com.microsoft.QLinearWhere", {qlinear_where}},
   };
 }
 
