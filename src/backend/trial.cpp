@@ -30,7 +30,16 @@ Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep&
     expected_.push_back(region.written ? target.allocate(bytes) : found_.back());
     if (!region.written) queue.fill_random(found_.back().get(), region.dtype, region.count, region.buffer);
   }
-  compute(baseline, expected_);
+  try {
+    compute(baseline, expected_);
+  } catch (const Error&) {
+    if (!baseline.on_host()) throw;
+    // A reference refuses an index of 1 along an axis of 1, where kernels clamp it.
+    for (size_t i = 0; i < regions_.size(); ++i)
+      if (!regions_[i].written && !is_float(regions_[i].dtype))
+        queue.fill(found_[i].get(), 0, regions_[i].count * size_of(regions_[i].dtype));
+    compute(baseline, expected_);
+  }
 }
 
 void Trial::reserve_scratch(const PreparedStep& prepared) {

@@ -6,6 +6,7 @@
 #include "backend/reference_tactic.h"
 #include "base/log.h"
 #include "cpu/target.h"
+#include "ir/ops/gather.h"
 #include "support/scratch_folder.h"
 #include "support/steps.h"
 
@@ -148,6 +149,14 @@ TEST_F(Tuner, AWrongBaselineIsFoundOutByTheReference) {
   target.offered = {{"right", 3}, {"plain", 1, 0}};
   EXPECT_EQ(tune().tactics[0].name, "right");
   EXPECT_THAT(notices, ElementsAre(HasSubstr("plain")));
+}
+
+TEST_F(Tuner, IndicesThatTheReferenceRefusesAreReplaced) {
+  const auto dense = [](DType dtype, const Shape& shape) { return testing::stored(dtype, Layout::dense(shape)); };
+  schedule.steps = {testing::make_step(Gather{0}, {dense(DType::kFloat32, {1, 4}), dense(DType::kInt64, {32})},
+                                       {dense(DType::kFloat32, {32, 4})})};
+  target.offered = {{"wrong", 0.5, 0}, {"fast", 1}, {"plain", 9}};
+  EXPECT_EQ(tune().tactics[0].name, "fast");
 }
 
 TEST_F(Tuner, ATacticThatDoesNotCompileGivesWay) {
