@@ -7,6 +7,48 @@
 #include "import/onnx/graph_error.h"
 
 namespace planish {
+namespace {
+
+// Extents for the axes that are left open.
+struct Guess {
+  int64_t side = 0;    // Of an image.
+  int64_t length = 0;  // Of anything else.
+  int64_t channels = 3;
+  std::string odd_symbol;  // Its axes have `odd_extent` instead.
+  int64_t odd_extent = 0;
+};
+
+// The likeliest first.
+std::vector<Guess> guesses_for(const onnx::Graph& graph, const std::set<std::string>& symbols) {
+  constexpr int64_t kSides[] = {640,  224, 256, 320, 384, 416, 512, 300, 299, 227, 513, 608, 800, 1024,
+                                1280, 128, 112, 96,  64,  32,  28,  16,  8,   4,   3,   2,   1};
+  constexpr int64_t kLengths[] = {128, 512, 576, 16000, 1024, 768, 256, 384, 100, 80, 77, 3000, 48, 24,
+                                  20,  12,  6,   5,     64,   32,  10,  16,  8,   4,  3,  2,    1};
+  static_assert(std::size(kSides) == std::size(kLengths));
+  constexpr size_t kMostSymbols = 6;
+  constexpr size_t kMostWidths = 32;
+
+  std::vector<Guess> guesses;
+  for (const int64_t channels : {3, 1})
+    for (size_t i = 0; i < std::size(kSides); ++i) guesses.push_back({kSides[i], kLengths[i], channels});
+  // A decoder's mask is as long as its cache and its new tokens together.
+  auto next = guesses.begin();
+  if (symbols.size() <= kMostSymbols)
+    for (const std::string& symbol : symbols)
+      for (const int64_t extent : {256, 129}) next = guesses.insert(next + 1, {128, 128, 3, symbol, extent});
+  // Some exports leave open even an axis that the weights fix.
+  std::set<int64_t> widths;
+  for (const auto& [name, weight] : graph.initializers)
+    for (const int64_t extent : weight.type().shape)
+      if (extent > 0 && widths.size() < kMostWidths && widths.insert(extent).second)
+        guesses.push_back({kSides[1], extent, extent});
+  // A transformer's table of positions fixes the picture's size: 37 patches of 14, or some number of 16.
+  guesses.push_back({518, kLengths[0]});
+  for (int64_t side = 16; side <= 1024; side += 16) guesses.push_back({side, kLengths[0]});
+  return guesses;
+}
+
+}  // namespace
 
 InputShapes::InputShapes(const onnx::Model& model, const Profile& profile) : model_(model) {
   std::set<std::string> batch_symbols;
@@ -174,35 +216,40 @@ std::vector<TensorType> InputShapes::varied(std::span<const TensorType> types, c
 InputShapes::Search InputShapes::search() const {
   std::vector<TensorType> given;
   std::map<std::string, int64_t> symbols;  // As the profile has them on other inputs.
+  std::set<std::string> open;
+  std::set<std::string> lengths;  // Not the sides of an image, even on an input with as many axes.
   for (const Input& input : inputs_) {
     if (!input.axes) fail("input \"{0}\" declares no shape: give one, as in --shape {0}:1x3x640x640", input.name);
     TensorType& type = given.emplace_back(TensorType{input.dtype});
     for (const Axis& axis : *input.axes) {
       type.shape.push_back(axis.min == axis.max ? axis.min : axis.opt);
-      if (axis.opt >= 0 && !axis.symbol.empty()) symbols.emplace(axis.symbol, axis.opt);
+      if (axis.symbol.empty()) continue;
+      if (axis.opt >= 0) symbols.emplace(axis.symbol, axis.opt);
+      if (!axis.batch) open.insert(axis.symbol);
+      if (input.axes->size() < 4) lengths.insert(axis.symbol);
     }
   }
+  for (const Input& input : inputs_)  // A mask [batch,height,width] shares the sides of its image.
+    if (const std::vector<Axis>& axes = *input.axes; axes.size() == 4 && axes[2].symbol != axes[3].symbol &&
+                                                     lengths.contains(axes[2].symbol) &&
+                                                     lengths.contains(axes[3].symbol))
+      for (const Axis& axis : axes) lengths.erase(axis.symbol);
 
-  // Sides of images, and lengths of anything else, likeliest first.
-  constexpr int64_t kSides[] = {640, 224, 256, 320, 384, 416, 512, 300, 128, 112, 96, 64, 32, 28, 16, 8, 4, 3, 2, 1};
-  constexpr int64_t kLengths[] = {128, 512, 576, 16000, 1024, 768, 256, 384, 100, 80,
-                                  77,  64,  32,  10,    16,   8,   4,   3,   2,   1};
-  static_assert(std::size(kSides) == std::size(kLengths));
   std::vector<std::vector<TensorType>> tried;
-  for (const int64_t channels : {3, 1}) {
-    for (size_t attempt = 0; attempt < std::size(kSides); ++attempt) {
-      std::vector<TensorType> types = varied(given, [&](const Input& input, size_t k, int64_t extent) -> int64_t {
-        const std::vector<Axis>& axes = *input.axes;
-        if (extent >= 0) return extent;
-        if (const auto found = symbols.find(axes[k].symbol); found != symbols.end()) return found->second;
-        if (axes[k].batch) return 1;
-        if (axes.size() != 4) return axes.size() < 4 ? kLengths[attempt] : std::min<int64_t>(kSides[attempt], 64);
-        return k == 1 && !axes[3].declared ? channels : kSides[attempt];
-      });
-      if (std::find(tried.begin(), tried.end(), types) != tried.end()) continue;
-      if (types == given || is_valid(types)) return {types};
-      tried.push_back(std::move(types));
-    }
+  for (const Guess& guess : guesses_for(model_.graph, open)) {
+    std::vector<TensorType> types = varied(given, [&](const Input& input, size_t k, int64_t extent) -> int64_t {
+      const std::vector<Axis>& axes = *input.axes;
+      if (extent >= 0) return extent;
+      if (const auto found = symbols.find(axes[k].symbol); found != symbols.end()) return found->second;
+      if (axes[k].batch) return 1;
+      if (guess.odd_extent > 0 && axes[k].symbol == guess.odd_symbol) return guess.odd_extent;
+      if (axes[k].symbol.empty() ? axes.size() < 4 : lengths.contains(axes[k].symbol)) return guess.length;
+      if (k == 1 && axes.size() > 3 && !axes.back().declared) return guess.channels;
+      return axes.size() > 4 ? std::min<int64_t>(guess.side, 64) : guess.side;
+    });
+    if (std::find(tried.begin(), tried.end(), types) != tried.end()) continue;
+    if (types == given || is_valid(types)) return {types};
+    tried.push_back(std::move(types));
   }
   return {tried[0], true};
 }
@@ -263,19 +310,33 @@ std::optional<std::vector<TensorType>> InputShapes::far_from(std::span<const Ten
 }
 
 std::string InputShapes::suggest(std::span<const TensorType> types) const {
-  for (int64_t multiple = 2; multiple <= 128; multiple *= 2) {
-    std::string text;
-    for (const bool up : {false, true}) {
-      const std::vector<TensorType> near = varied(types, [&](const Input& input, size_t k, int64_t extent) {
-        if ((*input.axes)[k].batch) return extent;
-        return up ? round_up(extent, multiple) : std::max<int64_t>(extent / multiple, 1) * multiple;
-      });
-      const std::string words = describe(near);
-      if (words != text && words != describe(types) && is_valid(near)) text += (text.empty() ? "" : " or ") + words;
+  constexpr int64_t kMostChannels = 4;
+  // Strides of pyramids, then sizes of patches. With aligned corners, a size is a multiple plus 1.
+  std::string lone;  // The right multiple is valid on both sides; another may be on one, by chance.
+  for (const int64_t more : {0, 1}) {
+    for (const int64_t multiple : {2, 4, 8, 16, 32, 64, 128, 256, 3, 5, 7, 10, 14}) {
+      std::string text;
+      for (const bool up : {false, true}) {
+        const std::vector<TensorType> near = varied(types, [&](const Input& input, size_t k, int64_t extent) {
+          if ((*input.axes)[k].batch || (input.axes->size() > 3 && extent <= kMostChannels)) return extent;
+          const int64_t base = std::max<int64_t>(extent - more, 0);
+          return more + (up ? round_up(base, multiple) : std::max<int64_t>(base / multiple, 1) * multiple);
+        });
+        const std::string words = describe(near);
+        if (words == describe(types) || !is_valid(near)) continue;
+        if (!text.empty() && text != words) return fmt::format("Valid shapes near these: {} or {}.", text, words);
+        text = words;
+      }
+      if (lone.empty()) lone = text;
     }
-    if (!text.empty()) return "Valid shapes near these: " + text + ".";
   }
-  return {};
+  if (!lone.empty()) return fmt::format("Valid shapes near these: {}.", lone);
+  try {  // The export may have fixed a size that its inputs leave open.
+    const std::vector<TensorType> usual = InputShapes(model_, {}).typical();
+    return is_valid(usual) ? "No shapes near these are valid, but the model takes " + describe(usual) + "." : "";
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 void check_against(std::span<const InputShapes> profiles, std::span<const TensorType> types) {

@@ -146,8 +146,10 @@ void require_declared_type(const onnx::ValueInfo& input, const TensorType& type,
   };
   const bool shape_fits = !input.shape || std::ranges::equal(*input.shape, type.shape, allows);
   if (shape_fits && type.dtype == input.dtype) return;
-  fail("input \"{}\" must be {}, but {} gives {}{}", input.name, declared_type(input), source, to_string(type),
-       shape_fits ? ". Convert the array with astype() and save it again" : "");
+  std::string advice = shape_fits ? ". Convert the array with astype() and save it again" : "";
+  if (shape_fits && (is_float(input.dtype.value()) || !is_float(type.dtype)))
+    advice += fmt::format(", or let the engine convert it with --input-type {}:{}", input.name, name_of(type.dtype));
+  fail("input \"{}\" must be {}, but {} gives {}{}", input.name, declared_type(input), source, to_string(type), advice);
 }
 
 }  // namespace planish::cli

@@ -97,3 +97,56 @@ def test_integers_and_outputs_can_have_other_types(planish, run_model, device, t
     ((twice, square),), _ = run_model("m.onnx", [{"ids": np.int32([2**24 + 1, 3])}], *flags)
     assert (twice.dtype, twice.tolist(), square.tolist()) == (np.uint8, [2, 6], [(2**25 + 2) ** 2, 36])
     assert 'no output "y"' in planish("bench", "m.onnx", "--output-type", "y:int32", status=1).stderr
+
+
+def decoder(g):
+    """Its mask is as long as its cache and its new tokens together."""
+    new = g.Reshape(g.input("ids", ["batch", "new"]), [0, 1, -1, 1])
+    keys = g.Concat(g.input("cache", ["batch", 1, "past", 1]), new, axis=2)
+    return g.Add(g.Squeeze(keys, [1, 3]), g.input("mask", ["batch", "total"]))
+
+
+def masked_image(g):
+    image = g.Conv(g.input("x", ["n", 3, "h", "w"]), WEIGHTS, pads=[1] * 4)
+    return g.Mul(image, g.Unsqueeze(g.input("mask", ["n", "h", "w"]), [1]))
+
+
+@pytest.mark.parametrize(
+    ("make", "shapes"),
+    [
+        (decoder, [[1, 128], [1, 1, 128, 1], [1, 256]]),
+        (masked_image, [[1, 3, 640, 640], [1, 640, 640]]),
+        (lambda g: g.MatMul(g.input("x", ["n", "features"]), noise(37, 2)), [[1, 37]]),
+        (lambda g: g.Conv(g.input("x", ["n", "c", "h", "w"]), noise(2, 5, 1, 1)), [[1, 5, 224, 224]]),
+        (lambda g: g.Reshape(g.input("x", [1, 3, "h", "w"]), [3, 176 * 176]), [[1, 3, 176, 176]]),
+    ],
+)
+def test_a_valid_shape_is_found_without_flags(make, shapes, planish, tmp_path):
+    g = Graph()
+    report = json.loads(planish("build", save(tmp_path, g.model(make(g))), "-o", "e", "--no-tune", "--json").stdout)
+    assert [x["shape"] for x in report["inputs"]] == shapes
+
+
+def down_and_up(g, x, stride, kernel):
+    small = g.Conv(x, noise(3, 3, kernel, kernel), strides=[stride] * 2)
+    return g.Add(x, g.ConvTranspose(small, noise(3, 3, kernel, kernel), strides=[stride] * 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [
+        (lambda g, x: down_and_up(g, x, 14, 14), '"x" [1,3,98,98] or "x" [1,3,112,112]'),
+        (lambda g, x: down_and_up(g, x, 16, 1), '"x" [1,3,97,97] or "x" [1,3,113,113]'),
+        (lambda g, x: g.Reshape(x, [1, 3 * 299 * 299]), 'the model takes "x" [1,3,299,299]'),
+    ],
+)
+def test_an_invalid_shape_gets_valid_ones(make, advice, planish, tmp_path):
+    g = Graph()
+    model = save(tmp_path, g.model(make(g, g.input("x", [1, "c", "h", "w"]))))
+    assert advice in planish("build", model, "-o", "e", "--shape", "1x3x100x100", status=1).stderr
+
+
+def test_a_file_of_another_type_names_the_flag(convolution, planish, tmp_path):
+    np.save(tmp_path / "x.npy", pixels(1, 3, 4, 4))
+    message = planish("run", convolution, "--input", "x.npy", "--output-dir", "out", status=1).stderr
+    assert "--input-type x:0:uint8" in message
