@@ -6,7 +6,7 @@ target_include_directories(planish_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DI
 target_link_libraries(planish_test_support PUBLIC planish_backend GTest::gmock)
 
 # One program a layer, build/bin/test_LAYER, from the sources in tests/LAYER.
-foreach(layer base ir import passes backend cpu cuda engine vision)
+foreach(layer base ir import passes backend cpu cuda engine accuracy vision)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(test_${layer} ${sources})

@@ -5,11 +5,11 @@ file(GLOB sources CONFIGURE_DEPENDS planish/*.cpp compat/*.cpp view/*.cpp)
 add_executable(planish ${sources})
 target_include_directories(planish PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(planish SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
-target_link_libraries(planish PRIVATE planish_stream planish_flags nlohmann_json::nlohmann_json)
+target_link_libraries(planish PRIVATE planish_accuracy planish_stream planish_flags nlohmann_json::nlohmann_json)
 # These only parse flags and print reports, and their libraries' templates take long to optimise.
 set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/eval.cpp
-                            planish/inspect.cpp planish/run.cpp planish/view.cpp compat/trtexec_flags.cpp
-                            compat/trtexec_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+                            planish/inspect.cpp planish/run.cpp planish/verify.cpp planish/view.cpp
+                            compat/trtexec_flags.cpp compat/trtexec_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # The page of `planish view` is a part of the program.
 foreach(name graph.css page.css page.html page.js)
   file(READ view/assets/${name} ${name})

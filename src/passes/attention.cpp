@@ -227,23 +227,23 @@ Value* fuse_attention(Patch& patch, Node& node) {
 }
 
 // Drops masks of zeros, which exporters write where a model is given none, and lets layers share equal masks.
-void tidy_masks(Graph& graph, int64_t& budget) {
+void tidy_masks(Graph& graph, Rewrites& rewrites) {
   std::map<Digest, bool> zeros;
   std::map<std::pair<std::string, std::vector<Value*>>, Value*> computed;
   for (Node* node : graph.sorted_nodes()) {
-    if (budget <= 0 || !node->op.as<Attention>() || node->inputs.size() == Attention::kMask) continue;
+    if (rewrites.exhausted() || !node->op.as<Attention>() || node->inputs.size() == Attention::kMask) continue;
     Value* mask = node->inputs[Attention::kMask];
     if (mask->constant) {
       const auto [known, added] = zeros.try_emplace(mask->constant->id());
       if (added) known->second = is_zeros(mask);
       if (!known->second) continue;
       graph.replace(node->output(), Patch(graph, *node).add(node->op, {node->inputs.begin(), node->inputs.end() - 1}));
-      --budget;
+      rewrites.add("tidy_masks", *node);
     } else if (produced_by<Pointwise>(mask)) {
       Value* same = computed.try_emplace({mask->producer->op.text(), mask->producer->inputs}, mask).first->second;
       if (same == mask) continue;
       graph.replace(mask, same);
-      --budget;
+      rewrites.add("tidy_masks", *node);
     }
   }
 }

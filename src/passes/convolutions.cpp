@@ -91,13 +91,15 @@ Value* matmul_as_conv(Patch& patch, Node& node) {
 }
 
 // conv(x, v), conv(x, w) -> conv(x, concat(v, w)) with two outputs
-void merge_sibling_convs(Graph& graph, int64_t& budget) {
+void merge_sibling_convs(Graph& graph, Rewrites& rewrites) {
   std::map<std::pair<int, std::string>, std::vector<Node*>> families;
   for (Node* node : graph.sorted_nodes())
     if (can_join_siblings(*node)) families[{node->inputs[0]->id, node->op.attributes()}].push_back(node);
   for (const auto& [key, family] : families)
-    for (size_t first = 0; first + 1 < family.size() && budget > 0; first += kMostSiblings, --budget)
+    for (size_t first = 0; first + 1 < family.size() && !rewrites.exhausted(); first += kMostSiblings) {
+      rewrites.add("merge_sibling_convs", *family[first]);
       join_siblings(graph, std::span(family).subspan(first, std::min(kMostSiblings, family.size() - first)));
+    }
 }
 
 }  // namespace planish

@@ -27,18 +27,21 @@ constexpr Rule kTails[] = {PLANISH_RULE(matmul_as_conv),    PLANISH_RULE(merge_v
 
 }  // namespace
 
-int64_t optimize(Graph& graph, int64_t limit) {
-  int64_t budget = limit;
+void optimize(Graph& graph, Rewrites& rewrites) {
   graph.erase_unused();
-  batch_twin_branches(graph, budget);
-  apply_rules(graph, kFolding, budget);
-  apply_rules(graph, kLayers, budget);
-  apply_rules(graph, kChains, budget);
-  apply_rules(graph, kEpilogues, budget);
-  apply_rules(graph, kTails, budget);
-  tidy_masks(graph, budget);
-  merge_sibling_convs(graph, budget);
-  return limit - budget;
+  batch_twin_branches(graph, rewrites);
+  apply_rules(graph, kFolding, rewrites);
+  apply_rules(graph, kLayers, rewrites);
+  apply_rules(graph, kChains, rewrites);
+  apply_rules(graph, kEpilogues, rewrites);
+  apply_rules(graph, kTails, rewrites);
+  tidy_masks(graph, rewrites);
+  merge_sibling_convs(graph, rewrites);
+}
+
+void optimize(Graph& graph) {
+  Rewrites unlimited;
+  optimize(graph, unlimited);
 }
 
 }  // namespace planish

@@ -7,7 +7,21 @@
 
 namespace planish {
 
-// Returns how many rewrites it made. It stops after `limit`, so that a wrong answer can be bisected to one.
-int64_t optimize(Graph& graph, int64_t limit = std::numeric_limits<int64_t>::max());
+// Counts rewrites and stops them at a limit, so that a wrong answer can be bisected to one.
+struct Rewrites {
+  int64_t limit = std::numeric_limits<int64_t>::max();
+  int64_t count = 0;
+  std::string_view last_rule;
+  std::vector<std::string> last_nodes;  // The user's. Only for the rewrite that reached the limit.
+
+  bool exhausted() const { return count >= limit; }
+  void add(std::string_view rule, const Node& node) {
+    last_rule = rule;
+    if (++count == limit) last_nodes = node.origins;
+  }
+};
+
+void optimize(Graph& graph, Rewrites& rewrites);
+void optimize(Graph& graph);
 
 }  // namespace planish

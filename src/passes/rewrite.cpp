@@ -41,18 +41,18 @@ void Patch::absorb(const Node& node) {
   started_ = false;
 }
 
-void apply_rules(Graph& graph, std::span<const Rule> rules, int64_t& budget) {
+void apply_rules(Graph& graph, std::span<const Rule> rules, Rewrites& rewrites) {
   for (bool changed = true; changed;) {
     changed = false;
     for (Node* node : graph.sorted_nodes()) {
       if (node->erased || fold_if_constant(graph, *node)) continue;
       for (const Rule& rule : rules) {
-        if (budget <= 0 || node->erased || node->outputs.size() != 1) break;
+        if (rewrites.exhausted() || node->erased || node->outputs.size() != 1) break;
         Patch patch(graph, *node);
         if (Value* replacement = rule.apply(patch, *node)) {
           graph.replace(node->output(), replacement);
           changed = true;
-          --budget;
+          rewrites.add(rule.name, *node);
         }
       }
     }

@@ -1,7 +1,7 @@
 // Rewrite rules, and the driver that applies them.
 #pragma once
 
-#include "ir/graph.h"
+#include "passes/optimize.h"
 
 namespace planish {
 
@@ -28,7 +28,7 @@ struct Rule {
   Value* (*apply)(Patch& patch, Node& node);
 };
 
-// Applies the rules until none fits, or until `budget` rewrites are spent.
-void apply_rules(Graph& graph, std::span<const Rule> rules, int64_t& budget);
+// Applies the rules until none fits, or until the limit of rewrites.
+void apply_rules(Graph& graph, std::span<const Rule> rules, Rewrites& rewrites);
 
 }  // namespace planish

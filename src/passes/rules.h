@@ -20,7 +20,7 @@ Value* lift_view_above_pointwise(Patch& patch, Node& node);
 Value* fuse_epilogue(Patch& patch, Node& node);
 
 // twins.cpp
-void batch_twin_branches(Graph& graph, int64_t& budget);
+void batch_twin_branches(Graph& graph, Rewrites& rewrites);
 
 // affine.cpp
 Value* fold_affine(Patch& patch, Node& node);
@@ -31,11 +31,11 @@ Value* fuse_norm_residual(Patch& patch, Node& node);
 
 // attention.cpp
 Value* fuse_attention(Patch& patch, Node& node);
-void tidy_masks(Graph& graph, int64_t& budget);
+void tidy_masks(Graph& graph, Rewrites& rewrites);
 
 // convolutions.cpp
 Value* fold_padding(Patch& patch, Node& node);
 Value* matmul_as_conv(Patch& patch, Node& node);
-void merge_sibling_convs(Graph& graph, int64_t& budget);
+void merge_sibling_convs(Graph& graph, Rewrites& rewrites);
 
 }  // namespace planish

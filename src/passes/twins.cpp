@@ -193,8 +193,8 @@ class Stacker {
 }  // namespace
 
 // concat(f(a), f(b), ...) -> f(stack(a, b, ...)), where f holds a NonZero or an Nms.
-void batch_twin_branches(Graph& graph, int64_t& budget) {
-  if (budget <= 0 || std::ranges::count_if(graph.sorted_nodes(), selects) < 2) return;
+void batch_twin_branches(Graph& graph, Rewrites& rewrites) {
+  if (rewrites.exhausted() || std::ranges::count_if(graph.sorted_nodes(), selects) < 2) return;
   share_equal_nodes(graph);
   // Nothing is replaced until all are made, as the stacker knows its work by the old values.
   Stacker stacker(graph);
@@ -202,13 +202,14 @@ void batch_twin_branches(Graph& graph, int64_t& budget) {
   for (const Node* node : graph.sorted_nodes()) {
     const Concat* concat = node->op.as<Concat>();
     const auto same_type = [&](const Value* part) { return part->type == node->inputs[0]->type; };
-    if (!concat || budget <= 0 || node->inputs.size() < 2 || !std::ranges::all_of(node->inputs, same_type)) continue;
+    if (!concat || rewrites.exhausted() || node->inputs.size() < 2 || !std::ranges::all_of(node->inputs, same_type))
+      continue;
     graph.set_origin(node->origins, node->position);
     const Stack parts = stacker.stack(node->inputs);
     if (!parts.selects) continue;
     Value* in_order = move_lanes_to(graph, stacker.spread(parts.value, std::ssize(node->inputs)), concat->axis);
     replacements.emplace_back(node->output(), reshape(graph, in_order, node->output()->shape()));
-    --budget;
+    rewrites.add("batch_twin_branches", *node);
   }
   // Last first, so that what a replacement leaves unused is all old.
   std::ranges::reverse(replacements);

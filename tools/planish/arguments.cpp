@@ -23,6 +23,7 @@ constexpr std::array kCommands = {
     Command{"bench", "Time one run, with the inputs already on the device", bench_command},
     Command{"detect", "Find objects in pictures", detect_command},
     Command{"eval", "Score a detector on labelled pictures", eval_command},
+    Command{"verify", "Compare an engine with the plain references, and find where it goes wrong", verify_command},
     Command{"inspect", "Describe a model or an engine", inspect_command},
     Command{"view", "Draw a model or an engine, in the browser or to a file", view_command},
 };

@@ -18,6 +18,7 @@ Action run_command(Grammar& grammar);
 Action bench_command(Grammar& grammar);
 Action detect_command(Grammar& grammar);
 Action eval_command(Grammar& grammar);
+Action verify_command(Grammar& grammar);
 Action inspect_command(Grammar& grammar);
 Action view_command(Grammar& grammar);
 

@@ -1,6 +1,5 @@
 // planish run: from .npy files to .npy files.
 #include "base/npy.h"
-#include "engine/input_shapes.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/folder.h"
@@ -11,48 +10,6 @@
 
 namespace planish::cli {
 namespace {
-
-using InputSet = std::vector<Tensor>;  // In declared order.
-
-// Set k takes each input's k-th file. An input that is given once is in every set.
-std::vector<InputSet> load_sets(const onnx::Model& model, std::span<const std::string> arguments) {
-  const std::vector<std::vector<Tensor>> given = load_inputs(model, arguments);
-  size_t count = 1;
-  std::string missing;
-  for (size_t i = 0; i < given.size(); ++i) {
-    const onnx::ValueInfo& input = model.graph.inputs[i];
-    count = std::max(count, given[i].size());
-    if (given[i].empty()) missing += fmt::format("\n  \"{}\" {}", input.name, declared_type(input));
-  }
-  if (!missing.empty()) fail("these inputs are missing; give each with --input NAME=FILE.npy:{}", missing);
-
-  std::vector<InputSet> sets(count);
-  for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i].size() != 1 && given[i].size() != count)
-      fail("input \"{}\" is given {} times and another {} times. Give each once, or once for every run",
-           model.graph.inputs[i].name, given[i].size(), count);
-    for (size_t k = 0; k < count; ++k) sets[k].push_back(given[i][k % given[i].size()]);
-  }
-  return sets;
-}
-
-// So that a wrong input is refused before the long work.
-std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<const std::string> arguments) {
-  const std::vector<InputShapes> profiles = InputShapes::of_profiles(*blueprint.model, blueprint.options);
-  try {
-    std::vector<InputSet> sets = load_sets(*blueprint.model, arguments);
-    for (const InputSet& set : sets) {
-      std::vector<TensorType> types;
-      for (const Tensor& tensor : set) types.push_back(tensor.type());
-      check_against(profiles, types);
-    }
-    return sets;
-  } catch (const Error&) {
-    // If the model has a fault that no input could mend, that is the one to report.
-    if (!profiles[0].dynamic()) profiles[0].first_stage(profiles[0].samples()[0]);
-    throw;
-  }
-}
 
 // Runs one set, saves its outputs in `folder`, and reports on it.
 void run_set(const Engine& engine, Context& context, const InputSet& inputs, const std::filesystem::path& folder,

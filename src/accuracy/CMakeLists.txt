@@ -1,0 +1,1 @@
+planish_layer(accuracy planish_engine)
