@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 
 namespace planish {
 namespace {
 
-// A deeper recipe is computed at once: evaluation recurses, and repeats what two branches share.
+// A deeper recipe is computed at once: evaluation recurses, and repeats the floats that two branches share.
 constexpr int kMaxDepth = 12;
 
 Digest id_of(const Tensor& tensor) {
@@ -18,6 +19,27 @@ Digest unique_id() {
   static std::atomic<uint64_t> next = 0;
   return {.low = ++next};
 }
+
+// While one recipe is evaluated, keeps its computed integers and booleans: the branches of index arithmetic share much.
+// Floats may be weights, which are not to be resident twice.
+class Evaluation {
+ public:
+  Evaluation() { ++nesting_; }
+  Evaluation(const Evaluation&) = delete;
+  ~Evaluation() {
+    if (--nesting_ == 0) known_.clear();
+  }
+
+  Tensor of(const Constant& constant) const {
+    if (constant.depth() == 0 || is_float(constant.type().dtype)) return constant.tensor();
+    const auto found = known_.find(constant.id());
+    return found != known_.end() ? found->second : known_.emplace(constant.id(), constant.tensor()).first->second;
+  }
+
+ private:
+  static inline thread_local int nesting_ = 0;
+  static inline thread_local std::map<Digest, Tensor> known_;
+};
 
 }  // namespace
 
@@ -54,9 +76,10 @@ Constant Constant::derived(TensorType type, std::string_view recipe, std::vector
     state.depth = std::max(state.depth, source.depth() + 1);
   }
   state.compute = [sources = std::move(sources), compute = std::move(compute)] {
+    const Evaluation evaluation;
     std::vector<Tensor> tensors;
     tensors.reserve(sources.size());
-    for (const Constant& source : sources) tensors.push_back(source.tensor());
+    for (const Constant& source : sources) tensors.push_back(evaluation.of(source));
     return compute(tensors);
   };
   return Constant(std::move(state));

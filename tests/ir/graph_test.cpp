@@ -24,6 +24,23 @@ TEST(Graph, LargeConstantsFoldWithoutBeingComputed) {
   EXPECT_EQ(fold(Fn::kExp).tensor().doubles(), std::vector<double>(1000, 1));
 }
 
+TEST(Graph, IndicesThatBranchesShareAreComputedOnce) {
+  int computed = 0;
+  const TensorType type{DType::kInt64, {1000}};
+  Graph graph;
+  Value* x = graph.add_constant(Constant(type, Digest::of("ones"), [&] {
+    ++computed;
+    return Tensor::from_integers(type, Shape(1000, 1));
+  }));
+  x = apply(graph, Fn::kNeg, {x});
+  for (int i = 0; i < 5; ++i) x = apply(graph, Fn::kAdd, {x, x});
+  const Constant sum = x->constant.value();
+  for (const int times : {1, 2}) {  // Nothing is kept from one time to the next.
+    EXPECT_EQ(sum.tensor().integers(), Shape(1000, -32));
+    EXPECT_EQ(computed, times);
+  }
+}
+
 TEST(Graph, ReplacingErasesWhatIsLeftUnused) {
   Graph graph;
   Value* x = graph.add_input("x", {DType::kFloat32, {4}});
