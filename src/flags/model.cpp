@@ -46,9 +46,13 @@ bool convert_types(const CommonFlags& flags, Blueprint& blueprint) {
     if (!given.mean.empty()) merged.mean = given.mean;
     if (!given.scale.empty()) merged.scale = given.scale;
   }
-  for (const auto& [index, given] : by_input)
-    onnx::convert_input(model, index,
-                        {given.dtype.value_or(model.graph.inputs[index].dtype.value()), given.mean, given.scale});
+  for (const auto& [index, given] : by_input) {
+    const DType own = model.graph.inputs[index].dtype.value();
+    onnx::convert_input(model, index, {given.dtype.value_or(own), given.mean, given.scale});
+    // So that a detector does not take it for a network that was made for bytes.
+    if (is_float(own) && given.dtype == DType::kUint8 && given.mean.empty() && given.scale.empty())
+      model.metadata["planish.cast_from"] = name_of(own);
+  }
   convert_outputs(flags.output_types, model);
   blueprint.model = std::make_shared<const onnx::Model>(std::move(model));
   return true;

@@ -38,6 +38,7 @@ Detector::Detector(Blueprint& blueprint, const DetectOptions& options) : recipe_
   onnx::Front& front = recipe_.input.front;
   front.format = PixelFormat::kRgb;
   onnx::Model model = recipe_.network;
+  blueprint.options.profiles = recipe_.profiles;
   // A network in segments runs on host tensors anyway.
   const bool whole = !blueprint.is_engine && !recipe_.had_tail && !recipe_.has_segments;
   if (whole || recipe_.had_frames) {

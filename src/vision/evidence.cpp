@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "base/text_file.h"
-#include "import/onnx/lower.h"
+#include "engine/input_shapes.h"
 
 namespace planish::vision {
 namespace {
 
 onnx::Stage first_stage(const onnx::Model& network, const ImageInput& input) {
-  std::vector<onnx::InputSpec> specs;
-  for (const TensorType& type : input.types_for(network, input.least_batch, input.front.framing.limit))
-    specs.push_back({type});
-  return onnx::Lowering(network, specs).next();
+  const InputShapes shapes(network, {});
+  const std::vector<TensorType> types = input.types_for(network, input.least_batch, input.front.framing.limit);
+  return shapes.explaining(types, [&] { return shapes.first_stage(types); });
 }
 
 // Backwards from the first output, along its values and not its shapes.

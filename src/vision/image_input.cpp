@@ -4,6 +4,8 @@
 
 #include "base/math.h"
 #include "base/python_literal.h"
+#include "engine/input_shapes.h"
+#include "import/onnx/edit.h"
 
 namespace planish::vision {
 namespace {
@@ -57,6 +59,50 @@ std::vector<TensorType> ImageInput::types_for(const onnx::Model& network, int64_
     types.push_back(
         {input.dtype.value(), input.name == front.image ? front.image_shape(pictures, frame) : Shape{pictures, 2}});
   return types;
+}
+
+std::optional<std::string> fill_pixel_mask(onnx::Model& network) {
+  onnx::Graph& graph = network.graph;
+  const auto found = std::ranges::find(graph.inputs, "pixel_mask", &onnx::ValueInfo::name);
+  if (graph.inputs.size() != 2 || found == graph.inputs.end() || !found->shape || found->shape->size() != 3)
+    return std::nullopt;
+  const onnx::ValueInfo mask = *found;
+  graph.inputs.erase(found);
+
+  // Its extents are as declared, or else the image's.
+  Shape declared;
+  Shape picks = {0, 2, 3};
+  for (size_t axis = 0; axis < picks.size(); ++axis)
+    if (declared.emplace_back((*mask.shape)[axis].extent) >= 0) picks[axis] = static_cast<int64_t>(kRank + axis);
+  onnx::FreshNames fresh(graph);
+  const auto constant = [&](const TensorType& type, const Shape& values) {
+    return graph.initializers.emplace_back(fresh(mask.name + "/constant"), Tensor::from_integers(type, values)).first;
+  };
+  std::vector<onnx::Node> nodes;
+  const auto add = [&](const char* op, std::vector<std::string> inputs) {
+    const std::string name = fresh(mask.name + "/" + op);
+    return nodes.emplace_back(onnx::Node{name, op, "", std::move(inputs), {name}}).name;
+  };
+  const TensorType three{DType::kInt64, {3}};
+  const std::string extents = add("Concat", {add("Shape", {graph.inputs[0].name}), constant(three, declared)});
+  nodes.back().attributes.emplace("axis", int64_t{0});
+  add("Expand", {constant({mask.dtype.value(), {}}, {1}), add("Gather", {extents, constant(three, picks)})});
+  nodes.back().outputs = {mask.name};
+  graph.nodes.insert(graph.nodes.begin(), nodes.begin(), nodes.end());
+  return mask.name;
+}
+
+std::optional<int> working_stride(const onnx::Model& network, const ImageInput& input) {
+  constexpr int kCoarsestStride = 128;
+  const Framing& framing = input.front.framing;
+  const InputShapes shapes(network, {});
+  for (int stride = framing.stride; stride <= std::max(framing.stride, kCoarsestStride); stride *= 2) {
+    // Odd multiples, which a coarser stride does not divide.
+    const Sides frame = {framing.least.width == framing.limit.width ? framing.limit.width : 7 * stride,
+                         framing.least.height == framing.limit.height ? framing.limit.height : 9 * stride};
+    if (shapes.is_valid(input.types_for(network, input.least_batch, frame))) return stride;
+  }
+  return std::nullopt;
 }
 
 ImageInput image_input_of(const onnx::Model& network, const Profile& profile, const DetectOptions& options,

@@ -15,6 +15,12 @@ struct ImageInput {
   std::vector<TensorType> types_for(const onnx::Model& network, int64_t pictures, Sides frame) const;
 };
 
+// DETR may take a mask of the pixels that are not padding. This puts ones in place of that input, and returns its name.
+std::optional<std::string> fill_pixel_mask(onnx::Model& network);
+
+// The least stride, from the input's own, such that the network takes frames of its multiples. Found by trying.
+std::optional<int> working_stride(const onnx::Model& network, const ImageInput& input);
+
 // The batch and an extent that vary are as the options have them, else as in the profile's shape. Failing that, an
 // extent is the size in the model's metadata, else `usual_size`. Fails if the model does not take pictures.
 ImageInput image_input_of(const onnx::Model& network, const Profile& profile, const DetectOptions& options,

@@ -13,18 +13,15 @@ namespace {
 constexpr Sides kUsualFrames = {1920, 1080};
 constexpr int64_t kUnknownClasses = 1000;
 
-Profile first_profile(const Blueprint& blueprint) {
-  return blueprint.options.profiles.empty() ? Profile() : blueprint.options.profiles.front();
-}
-
 bool is_nv12(PixelFormat format) { return Letterbox{format}.is_nv12(); }
 
-void apply(Preprocessing usual, onnx::Front& front) {
+// `scaled`: the network wants the family's values, and not bytes.
+void apply(Preprocessing usual, bool scaled, onnx::Front& front) {
   using Range = Preprocessing::Range;
   front.framing.fit = usual.fit;
   front.pad = 114;
   if (usual.bgr && front.colour == onnx::Colour::kRgb) front.colour = onnx::Colour::kBgr;
-  if (!is_float(front.dtype) || usual.range == Range::kBytes) return;
+  if (!scaled || usual.range == Range::kBytes) return;
   front.scale.fill(1.0F / 255);
   if (usual.range != Range::kImageNet) return;
   front.mean = {123.675F, 116.28F, 103.53F};
@@ -43,6 +40,15 @@ void apply(const DetectOptions& options, onnx::Front& front) {
     if (!options.mean.empty()) front.mean[c] = options.mean[c % options.mean.size()];
     if (!options.scale.empty()) front.scale[c] = options.scale[c % options.scale.size()];
   }
+}
+
+void require_room_for_values(const onnx::Front& front) {
+  if (is_float(front.dtype) || (front.mean == onnx::Front().mean && front.scale == onnx::Front().scale)) return;
+  const auto listed = [](const std::array<float, 3>& x) { return fmt::format("{},{},{}", x[0], x[1], x[2]); };
+  fail(
+      "the input \"{}\" is uint8, which cannot hold the normalised pixels that the network is to get. If it was a "
+      "float before --input-type, leave that out, or add --input-mean {} --input-scale {}",
+      front.image, listed(front.mean), listed(front.scale));
 }
 
 // A name comes before a number.
@@ -136,20 +142,35 @@ void restore_front(Recipe& recipe, const onnx::Front& front, const Profile& prof
 
 }  // namespace
 
-Recipe::Recipe(const Blueprint& blueprint, const DetectOptions& options) : network(*blueprint.model) {
+Recipe::Recipe(const Blueprint& blueprint, const DetectOptions& options)
+    : network(*blueprint.model), profiles(blueprint.options.profiles) {
   const std::optional<onnx::Tail> built_tail = onnx::take_tail(network);
   const std::optional<onnx::Front> built_front = onnx::take_front(network);
   const DetectOptions own = options_in(network.metadata);
-  const Profile profile = first_profile(blueprint);
+  if (const std::optional<std::string> mask = fill_pixel_mask(network))
+    for (Profile& each : profiles)
+      for (auto* shapes : {&each.min, &each.opt, &each.max}) shapes->erase(*mask);
+  const Profile profile = profiles.empty() ? Profile() : profiles.front();
   had_tail = built_tail.has_value();
   if (had_tail && !options.head.empty() && options.head != built_tail->head)
     fail("this engine was built for --head {}; build it again from the model", built_tail->head);
 
   const auto read_input = [&](int usual_size) { input = image_input_of(network, profile, options, usual_size); };
+  bool full_frame = options.full_frame;
   if (built_front) {
     restore_front(*this, *built_front, profile, options);
   } else {
-    read_input(options.head == "classifier" ? head_named(options.head).preprocessing.size : Preprocessing().size);
+    const int size = options.head == "classifier" ? head_named(options.head).preprocessing.size : Preprocessing().size;
+    read_input(size);
+    if (input.front.framing.least != input.front.framing.limit) {
+      // Few exports state their stride, and some that leave their sides open have grids for just one size.
+      const std::optional<int> stride = working_stride(network, input);
+      if (stride > input.front.framing.stride) {
+        network.metadata["stride"] = std::to_string(*stride);
+        read_input(size);
+      }
+      full_frame = full_frame || !stride;
+    }
   }
   tail = built_tail ? *built_tail : find_tail(*this, options, own);
   const bool given = !options.names.empty() || options.names_file.empty();
@@ -164,12 +185,13 @@ Recipe::Recipe(const Blueprint& blueprint, const DetectOptions& options) : netwo
     if (own.task == Task::kClassify) usual.range = Preprocessing::Range::kUnit;  // As ultralytics has it.
     if (usual.fit == Fit::kNone && (options.size > 0 || options.fit || own.fit)) usual = {Fit::kStretch, usual.range};
     read_input(usual.size);
-    apply(usual, front);
+    apply(usual, is_float(front.dtype) || network.metadata.contains("planish.cast_from"), front);
     apply(own, front);
   }
   apply(options, front);
+  require_room_for_values(front);
   Framing& framing = front.framing;
-  if (framing.fit == Fit::kStretch || framing.fit == Fit::kCrop || (options.full_frame && framing.fit != Fit::kNone))
+  if (framing.fit == Fit::kStretch || framing.fit == Fit::kCrop || (full_frame && framing.fit != Fit::kNone))
     framing.least = framing.limit;
   if (options.size > 0 && framing.limit != Sides{options.size, options.size})
     notice(fmt::format("the model does not take a size of {}; pictures are fitted into {}x{} pixels", options.size,
@@ -187,7 +209,7 @@ void add_pipeline(Blueprint& blueprint, const DetectOptions& options, const Fram
   Recipe recipe(blueprint, options);
   onnx::Model& model = recipe.network;
   onnx::Front& front = recipe.input.front;
-  std::vector<Profile>& profiles = blueprint.options.profiles;
+  std::vector<Profile>& profiles = blueprint.options.profiles = recipe.profiles;
   const int64_t batch = recipe.input.batch;
   if (frames.format || recipe.had_frames) {
     front.format = frames.format.value_or(front.format);

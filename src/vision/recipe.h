@@ -11,7 +11,8 @@ struct Recipe {
   // Fails, saying what to pass, if the model is not a detector or leaves its head in doubt.
   Recipe(const Blueprint& blueprint, const DetectOptions& options);
 
-  onnx::Model network;  // Without a front or a tail.
+  onnx::Model network;            // Without a front or a tail.
+  std::vector<Profile> profiles;  // The blueprint's, less any input that the network has lost.
   ImageInput input;
   onnx::Tail tail;
   Names names;  // A network that lists its classes may give one past these.

@@ -111,13 +111,21 @@ def original_rtdetr():
     return g.gives(labels=CLASSES[None, FINAL], boxes=boxes, scores=SCORES[None, FINAL])
 
 
-def queries(logits):
-    return Network().gives(logits=f32(logits), pred_boxes=padded(CENTRES[FINAL] / SIDE, 100))
+def queries(logits, g=None):
+    return (g or Network()).gives(logits=f32(logits), pred_boxes=padded(CENTRES[FINAL] / SIDE, 100))
 
 
-def detr():
+def detr(g=None):
     scores = padded(BY_CLASS[FINAL], 100) + 1e-9
-    return queries(np.log(np.dstack([scores, 1 - scores.sum(2)])))
+    return queries(np.log(np.dstack([scores, 1 - scores.sum(2)])), g)
+
+
+def masked_detr():
+    """As Optimum exports it. It finds nothing unless the mask is all ones."""
+    g = Network(("batch", 3, SIDE, SIDE))
+    ones = g.ReduceSum(g.input("pixel_mask", ["batch", 5, "width"], np.int64), keepdims=0)
+    g.always = g.And(g.always, g.Equal(ones, 5 * SIDE))
+    return detr(g)
 
 
 def ssd():
@@ -150,6 +158,7 @@ HEADS = {
         "lists",
     ),
     "detr": (detr, STRETCH),
+    "detr with a mask": (masked_detr, STRETCH),
     "ssd": (ssd, STRETCH),
     "by metadata": (lambda: yolov5(**{"planish.resize": "stretch"}), STRETCH),
     "by flag": (lambda: yolov5(**{"planish.resize": "stretch"}), CORNER, "--resize", "corner"),
@@ -245,6 +254,25 @@ def test_one_class_of_yolov7_scores_its_objectness(detect):
     assert [detect(model, "--head", head)[0]["score"] for head in ("yolov5", "yolov7")] == [0.4, 0.8]
 
 
+def dynamic(stride=None):
+    """It takes multiples of the stride, or else just 192x192. Its one score is the height over 1000."""
+    g = Network((1, 3, "h", "w"), imgsz="[192, 192]")
+    tiles = g.SpaceToDepth(g.image, blocksize=stride) if stride else g.Reshape(g.image, [3, 192, 192])
+    height = g.Cast(g.Gather(g.Shape(g.image), 2), to=1)
+    score = g.Add(g.Mul(g.ReduceMax(tiles, keepdims=0), 0.0), g.Div(height, 1000.0))
+    return g.gives(y=g.Add(g.Mul(score, padded([[0, 0, 0, 0, 1, 0]], 1)), padded([[0, 0, 99, 99, 0, 0]], 1)))
+
+
+@pytest.mark.parametrize(("stride", "height"), [(32, 96), (64, 128), (None, 192)])
+def test_a_dynamic_model_is_padded_to_a_size_that_it_takes(stride, height, detect):
+    [found] = detect(dynamic(stride), "--head", "yolov10", "--conf", 0.01)
+    assert found["score"] == pytest.approx(height / 1000)
+
+
+def test_bytes_need_no_scale_where_the_family_has_none(detect):
+    assert_are(detect(yolox(), "--input-type", "uint8"), [0, 1], CORNER)
+
+
 def test_a_classifier_gives_its_best_five(device, detect):
     logits = f32([[0, 3, 1, 2, -1, -2, 4]])
     found = detect(Network().gives(logits=logits), "--head", "classifier", "--device", device)
@@ -261,6 +289,9 @@ def test_a_classifier_gives_its_best_five(device, detect):
         (lambda: Network().gives(output=padded(np.zeros((1, 8)), len(CELLS))), [], "--head yolox"),
         (lambda: yolov8(np.zeros((4, 6)), task="pose"), [], "--keypoints 17x3"),
         (yolov8, ["--class-conf", "zebra:0.5"], '"zebra"'),
+        (yolov8, ["--input-type", "uint8"], "--input-scale 0.003921569,"),
+        (lambda: yolov5(dtype=np.uint8, **{"planish.scale": "0.5"}), [], "cannot hold"),
+        (lambda: dynamic(64), ["--head", "yolov10", "--shape", "1x3x96x96"], "[1,3,64,64] or"),
         (yolov8, ["--color", "gray"], "three channels"),
         (lambda: yolov8(**{"planish.conf": "high"}), [], 'planish.conf = "high"'),
         (lambda: Network(task="detect", names="['a']").gives(y=padded(LISTED, 300)), [], "class 2"),
