@@ -97,7 +97,8 @@ const PlanishTensorInfo* planish_engine_input(const PlanishEngine* engine, size_
 const PlanishTensorInfo* planish_engine_output(const PlanishEngine* engine, size_t index);
 const char* planish_engine_report(const PlanishEngine* engine);  // JSON: the device, profiles, layers and memory.
 
-PlanishStatus planish_engine_save(const PlanishEngine* engine, const char* path);  // Whole or not at all.
+// Whole or not at all, and never over the files that planish_model_open() read a model from.
+PlanishStatus planish_engine_save(const PlanishEngine* engine, const char* path);
 // Gives the file's bytes to `write`, piece by piece. Anything but 0 from it cancels that.
 typedef int (*PlanishWrite)(void* user, const void* data, size_t bytes);
 PlanishStatus planish_engine_write(const PlanishEngine* engine, PlanishWrite write, void* user);

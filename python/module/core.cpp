@@ -50,7 +50,10 @@ nb::object text(const std::string& bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));
 }
 
-std::string raw(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+const char* raw(const nb::bytes& bytes) {
+  if (std::strlen(bytes.c_str()) != bytes.size()) throw nb::value_error("a path or an option holds a null byte");
+  return bytes.c_str();
+}
 
 int32_t dtype_of(nb::dlpack::dtype dtype) {
   using Code = nb::dlpack::dtype_code;
@@ -99,7 +102,7 @@ using Views = std::vector<const View*>;
 template <class Built>
 void build(Built* self, const Model& model, const std::vector<nb::bytes>& options, const nb::object& progress) {
   Options words;
-  for (const nb::bytes& option : options) words.push_back(raw(option));
+  for (const nb::bytes& option : options) words.emplace_back(raw(option));
   const nb::gil_scoped_release release;
   new (self) Built(model, words, [&](const char* stage, size_t done, size_t total) {
     const nb::gil_scoped_acquire acquire;
@@ -215,7 +218,7 @@ nb::list detect(const Detector& detector, const nb::list& sources, bool bgr) {
   std::vector<Image> images;
   for (const nb::handle source : sources) {
     if (nb::isinstance<nb::bytes>(source)) {
-      images.push_back({.path = nb::borrow<nb::bytes>(source).c_str()});
+      images.push_back({.path = raw(nb::borrow<nb::bytes>(source))});
       continue;
     }
     const auto& view = nb::cast<const View&>(source);

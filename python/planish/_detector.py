@@ -64,4 +64,6 @@ class Detector:
 
     def detect_batch(self, images: Sequence[Any], *, bgr: bool = False) -> list[list[Detection]]:
         """As detect(), for any number of pictures of any sizes."""
+        if isinstance(images, str | os.PathLike):
+            raise TypeError("detect_batch() takes a list of pictures, and detect() a single one")
         return [list(map(_detection, found)) for found in self._core.detect(list(map(_image, images)), bgr)]

@@ -41,7 +41,11 @@ class Model:
         elif isinstance(source, str | os.PathLike):
             self._core = _core.Model.open(os.fsencode(source), os.fsencode(weights or ""))
         else:
-            self._core = _core.Model.read(_core.View(np.frombuffer(source, np.uint8)), os.fsencode(path or ""))
+            try:
+                data = np.frombuffer(source, np.uint8)
+            except TypeError:
+                raise TypeError(f"a model is a path, bytes or an engine's .model, not {type(source)}") from None
+            self._core = _core.Model.read(_core.View(data), os.fsencode(path or ""))
 
     @functools.cached_property
     def inputs(self) -> tuple[TensorInfo, ...]:

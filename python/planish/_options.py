@@ -15,7 +15,7 @@ REPEATED = {"plugin", "timing-cache"}
 def _text(name: str, value: Any) -> str:
     if isinstance(value, str | bytes | os.PathLike):
         return os.fsdecode(value)
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, Sequence):
         return ("x" if name in JOINED_BY_X else ",").join(map(str, value))
@@ -24,6 +24,8 @@ def _text(name: str, value: Any) -> str:
 
 def _words(name: str, value: Any) -> Iterator[str]:
     if name == "profiles":
+        if isinstance(value, Mapping):
+            raise ValueError("profiles is a list: [{input: (min, opt, max)}, ...]")
         for profile in value:
             if profile.keys() != value[0].keys():
                 raise ValueError("every profile must name the same inputs")

@@ -1,6 +1,7 @@
 // What the functions of the C API share.
 #pragma once
 
+#include <filesystem>
 #include <mutex>
 
 #include "engine/engine.h"
@@ -63,7 +64,8 @@ std::string report_of(const Engine& engine);
 }  // namespace planish::api
 
 struct PlanishModel {
-  planish::cli::OpenModel source;  // Its runtime options are the defaults of what is made from it.
+  planish::cli::OpenModel source;            // Its runtime options are the defaults of what is made from it.
+  std::vector<std::filesystem::path> files;  // What it was read from, unless an engine. No engine may replace them.
   // The inputs, outputs and weights, when first asked for: finding the outputs takes several lowerings.
   mutable std::once_flag listed;
   mutable std::vector<planish::api::TensorList> lists;
@@ -72,6 +74,7 @@ struct PlanishModel {
 struct PlanishEngine {
   std::shared_ptr<const planish::Engine> engine;
   planish::RuntimeOptions runtime;
+  std::vector<std::filesystem::path> model_files;
   planish::api::TensorList inputs{engine->interface().inputs};
   planish::api::TensorList outputs{engine->interface().outputs};
   std::string report = planish::api::report_of(*engine);

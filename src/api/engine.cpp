@@ -48,7 +48,7 @@ PlanishStatus planish_engine_create(const PlanishModel* model, const char* const
     std::shared_ptr<const Engine> built;
     with_progress(progress, user,
                   [&] { built = std::make_shared<Engine>(std::move(opened.blueprint), opened.runtime); });
-    return new PlanishEngine{built, opened.runtime};
+    return new PlanishEngine{built, opened.runtime, model->files};
   });
 }
 
@@ -56,7 +56,7 @@ void planish_engine_destroy(PlanishEngine* engine) { delete engine; }
 
 PlanishStatus planish_engine_model(const PlanishEngine* engine, PlanishModel** model) {
   return create(model, [&] {
-    return new PlanishModel{{required(engine, "engine")->engine->blueprint(), engine->runtime}};
+    return new PlanishModel{{required(engine, "engine")->engine->blueprint(), engine->runtime}, engine->model_files};
   });
 }
 
@@ -71,7 +71,13 @@ const PlanishTensorInfo* planish_engine_output(const PlanishEngine* engine, size
 const char* planish_engine_report(const PlanishEngine* engine) { return engine ? engine->report.c_str() : nullptr; }
 
 PlanishStatus planish_engine_save(const PlanishEngine* engine, const char* path) {
-  return guarded([&] { save_blueprint(required(engine, "engine")->engine->blueprint(), required(path, "path")); });
+  return guarded([&] {
+    required(path, "path");
+    for (const std::filesystem::path& file : required(engine, "engine")->model_files)
+      if (std::error_code error; std::filesystem::equivalent(path, file, error))
+        fail("the output {} is a file of the model itself. Give another path", path);
+    save_blueprint(engine->engine->blueprint(), path);
+  });
 }
 
 PlanishStatus planish_engine_write(const PlanishEngine* engine, PlanishWrite write, void* user) {

@@ -64,7 +64,14 @@ PlanishStatus planish_load_plugin(const char* path) {
 }
 
 PlanishStatus planish_model_open(const char* path, const char* weights, PlanishModel** model) {
-  return create(model, [&] { return model_of(load_model_file(required(path, "path"), weights ? weights : "")); });
+  return create(model, [&] {
+    const std::string weights_file = weights ? weights : "";
+    std::unique_ptr<PlanishModel> opened(model_of(load_model_file(required(path, "path"), weights_file)));
+    if (!opened->source.blueprint.is_engine && std::filesystem::is_regular_file(path))
+      for (const std::string& file : files_of_model(path, weights_file))
+        if (!file.empty()) opened->files.push_back(std::filesystem::absolute(file));
+    return opened.release();
+  });
 }
 
 PlanishStatus planish_model_read(const void* data, size_t bytes, const char* path, PlanishModel** model) {
@@ -104,6 +111,6 @@ PlanishStatus planish_model_with_weights(const PlanishModel* model, const char* 
     for (size_t i = 0; i < count; ++i)
       replace_weight(edited, required(names, "names")[i], required(weights, "weights")[i]);
     source.blueprint.model = std::make_shared<const onnx::Model>(std::move(edited));
-    return new PlanishModel{std::move(source)};
+    return new PlanishModel{std::move(source), model->files};
   });
 }

@@ -139,10 +139,29 @@ def test_mistakes_are_explained(tmp_path):
     for options, message in [
         ({"precision": "fp12"}, "fp32, tf32"),
         ({"precison": "fp16"}, "The options are: .*precision"),
+        ({"precision": np.float16}, "fp32, tf32"),
+        ({"profiles": {"a": [(1, 1)] * 3}}, "is a list"),
+        ({"timing_cache": f"{tmp_path}/a\0b"}, "null byte"),
     ]:
         with pytest.raises(ValueError, match=message):
             planish.load(ADD, **options)
+    with pytest.raises(TypeError, match=r"an engine's \.model"):
+        planish.Detector(engine)
     np.testing.assert_array_equal(engine.run([a, a])["neg"], -a)
+
+
+def test_an_engine_never_replaces_its_model(tmp_path):
+    path, data, saved = tmp_path / "net.onnx", tmp_path / "net.data", tmp_path / "net.engine"
+    onnx.save(onnx.load_from_string(convolutions()), path, save_as_external_data=True, location=data.name)
+    before = path.read_bytes(), data.read_bytes()
+    refitted = load(path).refit({"w": noise(8, 8, 3, 3)})
+    for attempt in (lambda: planish.build(path, path, device="cpu", tune=False), lambda: refitted.save(data)):
+        with pytest.raises(planish.Error, match="a file of the model itself"):
+            attempt()
+    assert (path.read_bytes(), data.read_bytes()) == before
+    refitted.save(saved)
+    planish.build(saved, saved, device="cpu", tune=False)
+    assert load(saved).inputs == refitted.inputs
 
 
 def test_bytes_find_their_external_data(tmp_path):
@@ -181,6 +200,8 @@ def test_detect_takes_paths_and_pixels_as_the_program_does(program):
     assert len(engine.detect(pixels, max_detections=2)) == 2
     with pytest.raises(planish.Error, match=r"uint8\[height,width,3\]"):
         engine.detect(pixels[..., 0])
+    with pytest.raises(TypeError, match="takes a list"):
+        planish.Detector(engine.model).detect_batch(str(PICTURE))
 
 
 def test_masks_key_points_and_oriented_boxes(tmp_path):
