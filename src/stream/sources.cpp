@@ -24,7 +24,7 @@ using Kind = Source::Kind;
 constexpr std::string_view kCameraPrefix = "/dev/video";
 
 std::optional<Kind> kind_by_extension(const fs::path& path) {
-  constexpr const char* kPictures[] = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"};
+  constexpr const char* kPictures[] = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic"};
   constexpr const char* kVideos[] = {".mp4",  ".m4v",  ".mov",  ".mkv",  ".webm",  ".avi",  ".mpg",
                                      ".mpeg", ".ts",   ".mts",  ".flv",  ".wmv",   ".m2ts", ".3gp",
                                      ".gif",  ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg"};

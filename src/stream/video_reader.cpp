@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "stream/url.h"
+#include "vision/codecs.h"
 
 namespace planish::stream {
 namespace {
@@ -28,6 +29,8 @@ std::vector<std::string> arguments_for(const Source& source, double timeout) {
   std::vector<std::string> all;
   const auto add = [&all](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
   if (source.kind != Kind::kPicture) add({"-hwaccel", "auto"});
+  // Left to itself, it takes a "%d" in the name for a numbering, and turns pictures or not as its version has it.
+  if (source.kind == Kind::kPicture && !is_url(source.location)) add({"-f", "image2pipe", "-noautorotate"});
   if (source.is_feed()) add({"-thread_type", "slice"});  // A thread for each frame would hold that many frames back.
   if (source.kind == Kind::kCamera) add({"-f", "v4l2"});
   // Our own timeout comes first. This one ends an ffmpeg that has outlived us.
@@ -116,14 +119,16 @@ std::string VideoReader::cause() const {
 }
 
 vision::Image read_picture(const Source& source, double timeout, const std::function<bool()>& stopped) {
+  std::string exif;
   if (!is_url(source.location)) {
     const Bytes file = Bytes::map_file(source.location);
     if (!is_for_ffmpeg(file.text())) return vision::decode_image(file.text(), source.name);
+    exif = vision::exif_of(file.text());
   }
   try {
     std::optional<vision::Image> image = VideoReader(source, timeout, stopped).next();
     if (!image) fail("stopped");
-    return std::move(*image);
+    return vision::upright({std::move(*image), exif});
   } catch (const Error& error) {
     fail("cannot read {}: {}", source.name, error.what());
   }

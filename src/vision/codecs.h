@@ -13,6 +13,10 @@ struct DecodedImage {
 // What precedes the TIFF header in a JPEG, and in libexif's input.
 inline constexpr std::string_view kExifPrefix{"Exif\0\0", 6};
 
+Image upright(DecodedImage decoded);
+// Of a TIFF or WebP file, whose pixels ffmpeg decodes: as much as holds the orientation. Empty for any other.
+std::string exif_of(std::string_view contents);
+
 DecodedImage decode_jpeg(std::string_view contents);
 DecodedImage decode_png(std::string_view contents);
 std::string encode_jpeg(const Image& image);

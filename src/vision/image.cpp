@@ -25,6 +25,32 @@ int orientation_in(const std::string& exif) {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
+}  // namespace
+
+std::string exif_of(std::string_view contents) {
+  const bool big_endian = contents.starts_with("MM");
+  const auto from = [&](size_t at) { return contents.substr(std::min(at, contents.size())); };
+  const auto number_at = [&](size_t at) -> size_t {
+    if (from(at).size() < sizeof(ExifLong)) return 0;
+    return exif_get_long(reinterpret_cast<const unsigned char*>(from(at).data()),
+                         big_endian ? EXIF_BYTE_ORDER_MOTOROLA : EXIF_BYTE_ORDER_INTEL);
+  };
+  if (big_endian || contents.starts_with("II")) {
+    // libexif looks no further than 64 KiB, so the first directory is moved to just behind the header.
+    constexpr size_t kDirectoryBytes = 4096;
+    return std::string(big_endian ? "MM\0*\0\0\0\x08" : "II*\0\x08\0\0\0", 8)
+        .append(from(number_at(4)).substr(0, kDirectoryBytes));
+  }
+  // RIFF's chunks: a name, a size, and the data, padded to an even size.
+  for (size_t at = 12; contents.starts_with("RIFF") && at < contents.size();
+       at += 8 + (number_at(at + 4) + 1) / 2 * 2) {
+    if (!from(at).starts_with("EXIF")) continue;
+    const std::string_view data = from(at + 8).substr(0, number_at(at + 4));
+    return std::string(data.substr(data.starts_with(kExifPrefix) ? kExifPrefix.size() : 0));
+  }
+  return "";
+}
+
 Image upright(DecodedImage decoded) {
   const int orientation = orientation_in(decoded.exif);
   if (orientation == 1) return std::move(decoded.image);
@@ -42,8 +68,6 @@ Image upright(DecodedImage decoded) {
   return result;
 }
 
-}  // namespace
-
 Image::Image(int64_t width, int64_t height) {
   if (width < 1 || height < 1 || width > kMaxPixels / height)
     fail("an image of {}x{} pixels is outside the limit of 1 to {} pixels", width, height, kMaxPixels);
@@ -60,6 +84,8 @@ Image decode_image(std::string_view contents, const std::string& name) {
   } catch (const Error& error) {
     fail("cannot read {}: {}", name, error.what());
   }
+  if (contents.substr(0, 12).ends_with("ftypheic"))
+    fail("cannot read {}: it is a HEIC photo. Convert it to JPEG, as `heif-convert` does", name);
   fail("cannot read {}: it is {}", name, contents.empty() ? "empty" : "neither a JPEG nor a PNG image");
 }
 

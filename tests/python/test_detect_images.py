@@ -156,3 +156,23 @@ def test_saved_pictures_are_not_sources_of_the_next_run(detect, tmp_path):
         assert changed[round((y1 + y2) / 2), round(x1) + 1]
         assert changed[round(y2) - 2, round((x1 + x2) / 2)]
     assert 0 < changed.mean() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("TIFF", {}), ("TIFF", {"compression": "tiff_lzw"}), ("WEBP", {"lossless": True})]
+)
+def test_pictures_that_ffmpeg_decodes_are_turned_upright_too(kind, options, decoded):
+    image = Image.fromarray(np.random.RandomState(0).randint(0, 256, (150, 201, 3), np.uint8))  # Over 64 KiB.
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    assert np.array_equal(decoded(encoded(image, kind, exif=exif, **options)), np.rot90(image, -1))
+
+
+def test_a_name_is_no_pattern_and_a_heic_photo_is_reported(detect, tmp_path):
+    (tmp_path / "in").mkdir()
+    small().save(tmp_path / "in/my%20dog.webp")
+    small().save(tmp_path / "in/still.bmp", "GIF")
+    (tmp_path / "in/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    results, errors = detect("in", status=1)
+    assert [(x["source"], x["width"]) for x in results] == [("in/my%20dog.webp", 83), ("in/still.bmp", 83)]
+    assert "IMG_1.HEIC: it is a HEIC photo" in errors
