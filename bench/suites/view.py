@@ -31,7 +31,7 @@ class Transformer(nn.Module):
         super().__init__()
         from transformers import RobertaConfig, RobertaModel
 
-        config = RobertaConfig(hidden_size=32, num_attention_heads=2, intermediate_size=64, num_hidden_layers=72)
+        config = RobertaConfig(hidden_size=32, num_attention_heads=2, intermediate_size=64, num_hidden_layers=78)
         self.model = RobertaModel(config, add_pooling_layer=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -46,15 +46,15 @@ class Ensemble(nn.Module):
         self.model = Yolov8n()
 
     def forward(self, picture: Tensor) -> Tensor:
-        return torch.cat([self.model(picture * (1 + i / 100)) for i in range(22)], 2)
+        return torch.cat([self.model(picture * (1 + i / 100)) for i in range(13)], 2)
 
 
 def densenet() -> nn.Module:
     """Every layer reads all those before it in its block."""
     from torchvision.models import DenseNet
 
-    network = DenseNet(growth_rate=4, block_config=(48,) * 18)
-    for layer in network.modules():  # Eighteen halvings would leave nothing of the picture.
+    network = DenseNet(growth_rate=4, block_config=(48,) * 11)
+    for layer in network.modules():  # So many halvings would leave nothing of the picture.
         if isinstance(layer, nn.AvgPool2d):
             layer.kernel_size = layer.stride = 1
     return network

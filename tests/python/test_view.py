@@ -339,10 +339,12 @@ def test_a_large_graph_loses_nothing(view, drawn, save):
     x = g.input("x", [4])
     mask = g.Neg(x, out="mask")
     for block in range(200):
-        x = g.Add(x, g.Mul(g.Relu(g.Add(x, mask)), g.Tanh(x)), name=f"block {block}")
+        x = g.Add(x, g.Mul(g.Relu(g.Add(x, mask)), g.Add(g.Identity(1.0), x)), name=f"block {block}")
     model = g.model(x)
     svg = drawn(save(model))
     assert len(with_class(svg, "band")) > 4
+
+    assert {lines(label)[0] for label in with_class(svg, "far") if "↑" in lines(label)[0]} == {"↑ mask"}
 
     places = {}
     for box in with_class(svg, "box"):
@@ -357,7 +359,7 @@ def test_a_large_graph_loses_nothing(view, drawn, save):
     for a, b in itertools.combinations(places.values(), 2):
         assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
     sources = {"x": 0} | {node.output[0]: i for i, node in enumerate(model.graph.node, 1)}
-    edges = {(sources[name], i) for i, node in enumerate(model.graph.node, 1) for name in node.input}
+    edges = {(sources[name], i) for i, node in enumerate(model.graph.node, 1) for name in node.input if name in sources}
     arrived = set()
     for edge in with_class(svg, "arrow"):
         source, reader = map(int, re.findall(r"\d+", edge.get("class")))

@@ -98,6 +98,8 @@ Colours colours_of(const Box& box) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte >= ' ' && byte < 0x80; }))
+    return std::string(text);
   std::string result;
   while (!text.empty()) {
     const auto byte = static_cast<unsigned char>(text[0]);

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text_file.h"
+#include "base/thread_pool.h"
 #include "view/bands.h"
 #include "view/program.h"
 
@@ -17,7 +18,7 @@ namespace {
 constexpr double kInch = 72;
 constexpr double kTitleCharacter = 8.4;  // No common font is wider, on average, at the sizes in graph.css.
 constexpr double kLineCharacter = 6.65;
-constexpr double kBandGap = 24;
+constexpr double kBandGap = 48;
 
 // An edge as Graphviz knows it, by the names of its ends: "b7" is a box, "l2" a label of the band, and "i5" and "o5"
 // are where an edge comes in from the band above and goes out to the one below.
@@ -25,6 +26,7 @@ using Ends = std::pair<std::string, std::string>;
 
 struct Job {
   PlacedBand band;
+  double width = 0;
   std::map<Ends, Curve> curves;
   std::map<std::string, Point> centres;
   std::vector<int> inward;
@@ -98,7 +100,10 @@ void read_plain(std::span<const std::string_view>& lines, Job& job) {
     const std::vector<std::string_view> words = split(lines[0], " ");
     const auto pixels = [&](size_t at) { return kInch * parse_number(words.at(at)).value(); };
     const auto point = [&](size_t at) { return Point{pixels(at), job.band.bottom - pixels(at + 1)}; };
-    if (words.at(0) == "graph") job.band.bottom = pixels(3);
+    if (words.at(0) == "graph") {
+      job.width = pixels(2);
+      job.band.bottom = pixels(3);
+    }
     if (words[0] == "node") job.centres[std::string(words.at(1))] = point(2);
     if (words[0] != "edge") continue;
     std::vector<Point>& points = job.curves.at(Ends(words.at(1), words.at(2))).points;
@@ -112,33 +117,41 @@ void read_plain(std::span<const std::string_view>& lines, Job& job) {
   }
 }
 
-// Each band goes under the one before, where the edges between them are straightest.
-std::vector<Point> offsets_of(std::span<const Job> jobs) {
-  std::vector<Point> offsets(jobs.size());
+void run_graphviz(std::span<Job* const> jobs) {
+  constexpr std::string_view kSettings =
+      R"(ranksep=.33 nodesep=.28 nslimit=3 node[shape=box,fixedsize=true,label="",width=.02,height=.02] )"
+      "edge[arrowhead=none]";
+  std::string graphs;
+  for (const Job* job : jobs) graphs += fmt::format("digraph{{{}\n{}}}\n", kSettings, job->statements);
+  const std::string plain = run_program({"dot", "-Tplain"}, graphs, "graphviz");
+  const std::vector<std::string_view> all_lines = split(plain, "\n");
+  std::span lines(all_lines);
+  for (Job* job : jobs) read_plain(lines, *job);
+}
+
+// Each band goes under the one before, where the edges between them are straightest. None passes the sides of the
+// widest, or a long graph would drift out of sight.
+std::vector<Point> offsets_of(std::span<const Job> jobs, double widest) {
+  std::vector<Point> offsets = {{(widest - jobs[0].width) / 2, 0}};
   for (size_t i = 1; i < jobs.size(); ++i) {
-    offsets[i] = {jobs[i].inward.empty() ? 0 : offsets[i - 1].x, offsets[i - 1].y + jobs[i - 1].band.bottom + kBandGap};
+    double x = offsets.back().x;
     for (const int edge : jobs[i].inward)
-      offsets[i].x +=
-          (jobs[i - 1].centres.at(fmt::format("o{}", edge)).x - jobs[i].centres.at(fmt::format("i{}", edge)).x) /
-          static_cast<double>(jobs[i].inward.size());
+      x += (jobs[i - 1].centres.at(fmt::format("o{}", edge)).x - jobs[i].centres.at(fmt::format("i{}", edge)).x) /
+           static_cast<double>(jobs[i].inward.size());
+    offsets.push_back(
+        {std::clamp(x, 0.0, widest - jobs[i].width), offsets.back().y + jobs[i - 1].band.bottom + kBandGap});
   }
-  const double left = std::ranges::min(offsets, {}, &Point::x).x;
-  for (Point& offset : offsets) offset.x -= left;
   return offsets;
 }
 
 PlacedSheet stack(std::span<Job> jobs, std::vector<Rectangle>& boxes) {
-  const std::vector<Point> offsets = offsets_of(jobs);
-  PlacedSheet sheet;
+  PlacedSheet sheet{std::ranges::max_element(jobs, {}, &Job::width)->width};
+  const std::vector<Point> offsets = offsets_of(jobs, sheet.width);
   for (size_t i = 0; i < jobs.size(); ++i) {
     Job& job = jobs[i];
-    const auto move = [&](Point& point) {
-      point = {point.x + offsets[i].x, point.y + offsets[i].y};
-      sheet.width = std::max(sheet.width, point.x);
-    };
+    const auto move = [&](Point& point) { point = {point.x + offsets[i].x, point.y + offsets[i].y}; };
     const auto place = [&](Rectangle& rectangle, const std::string& name) {
       rectangle.corner = {job.centres.at(name).x - rectangle.width / 2, job.centres.at(name).y - rectangle.height / 2};
-      sheet.width = std::max(sheet.width, rectangle.corner.x + rectangle.width);
     };
     for (auto& [name, centre] : job.centres) move(centre);
     for (const int box : job.band.boxes) place(boxes[box], box_name(box));
@@ -165,21 +178,17 @@ Layout lay_out(const Drawing& drawing) {
   Layout layout;
   for (const Box& box : drawing.boxes) layout.boxes.push_back(size_of(box));
   std::vector<std::vector<Job>> jobs;
-  std::string graphs;
-  for (const Sheet& sheet : drawing.sheets)
-    for (const Job& job : jobs.emplace_back(jobs_for(sheet, layout.boxes)))
-      graphs +=
-          "digraph{ranksep=.33;nodesep=.28;nslimit=8;node[shape=box,fixedsize=true,label=\"\",width=.02,height=.02]"
-          "edge[arrowhead=none]\n" +
-          job.statements + "}\n";
-
-  const std::string plain = run_program({"dot", "-Tplain"}, graphs, "graphviz");
-  const std::vector<std::string_view> all_lines = split(plain, "\n");
-  std::span lines(all_lines);
-  for (std::vector<Job>& of_sheet : jobs) {
-    for (Job& job : of_sheet) read_plain(lines, job);
-    layout.sheets.push_back(stack(of_sheet, layout.boxes));
-  }
+  for (const Sheet& sheet : drawing.sheets) jobs.push_back(jobs_for(sheet, layout.boxes));
+  std::vector<Job*> all;
+  for (std::vector<Job>& of_sheet : jobs)
+    for (Job& job : of_sheet) all.push_back(&job);
+  const int shares = std::min(available_cores(), static_cast<int>(all.size()));
+  ThreadPool(shares).for_each(shares, [&](int64_t share, int) {
+    std::vector<Job*> chosen;
+    for (size_t i = share; i < all.size(); i += shares) chosen.push_back(all[i]);
+    run_graphviz(chosen);
+  });
+  for (std::vector<Job>& of_sheet : jobs) layout.sheets.push_back(stack(of_sheet, layout.boxes));
   return layout;
 }
 
