@@ -87,9 +87,9 @@ def open_once(model: Path, browser: Browser) -> tuple[float, float, int]:
         page.goto(path.as_uri())
         page.evaluate(PAINTED)
         loading = time.perf_counter() - start
-        if not page.is_visible(".band.shown .box >> nth=0") or page.locator(".problem").count():
+        if not page.is_visible(".box >> nth=0") or page.locator(".problem").count():
             sys.exit(f"the page of {model} shows no graph, or shows a problem")
-        return command, loading, page.locator(".box").count()
+        return command, loading, page.evaluate("data.boxes.length")
 
 
 def main() -> None:
@@ -108,7 +108,9 @@ def main() -> None:
             nodes = len(onnx.load(model, load_external_data=False).graph.node)
             command, loading, boxes = zip(*(open_once(model, browser) for _ in range(ROUNDS)), strict=True)
             times = [statistics.median(x) for x in (command, loading, map(sum, zip(command, loading, strict=True)))]
-            print(f"| {model.stem} | {nodes} | {boxes[0]} | " + " | ".join(f"{x:.2f} s" for x in times) + " |")
+            print(
+                f"| {model.stem} | {nodes} | {boxes[0]} | " + " | ".join(f"{x:.2f} s" for x in times) + " |", flush=True
+            )
             passed &= times[2] < MOST_SECONDS and (bool(args.models) or boxes[0] >= LEAST_NODES)
     if not passed:
         sys.exit(f"a network took {MOST_SECONDS} s or more, or has fewer than {LEAST_NODES} boxes")

@@ -194,7 +194,7 @@ def test_an_engine_shows_its_layers(view, planish, device):
     assert [shown[f"Layer {i}"][1][1] for i in range(len(shown))] == [layer["tactic"] for layer in report["layers"]]
     shares = [float(re.search(r"([\d.]+)%", rows[4][1])[1]) for rows in shown.values()]
     assert sum(shares) == pytest.approx(100, abs=1)
-    assert page.locator(".sheet.shown rect[fill='#f77652']").count() >= 1
+    assert page.locator("rect[fill='#f77652']").count() >= 1
 
     first = report["layers"][0]
     rows = find(page, first["nodes"][0])
@@ -371,7 +371,7 @@ def test_a_large_graph_loses_nothing(view, drawn, save):
     page = view("net.onnx")
     find(page, "block 190")
     assert in_sight(page, ".box.selected") and not page.is_visible("#b0")
-    labels = page.locator(".band.shown .far:has-text('mask')")
+    labels = page.locator(".far:has-text('mask')")
     labels.last.dispatch_event("click")
     assert page.text_content("#panel h2") == "Neg" and page.is_visible("#b0")
 

@@ -7,14 +7,18 @@ const MOST_LISTED = 200;
 const READABLE = 0.7;
 const MARGIN = 28;
 
+// A band is in the document only while it is in sight: browsers lay out SVG even where it is hidden.
 data.sheets.forEach((sheet, index) => {
-  sheet.element = world.children[index];
+  sheet.bands = [...byId("sheets").content.firstChild.children[index].children];
   sheet.boxes = data.boxes.slice(sheet.begin, sheet.end);
   for (const box of sheet.boxes) box.sheet = sheet;
 });
 data.boxes.forEach((box, index) => (box.index = index));
-const marked = (mark) => [...world.getElementsByClassName(mark)].map((element) => data.boxes[element.id.slice(1)]);
-const failed = marked("failed");
+const inBands = (selector) =>
+  data.sheets.flatMap((sheet) => sheet.bands.flatMap((band) => [...band.querySelectorAll(selector)]));
+const boxOf = (element) => data.boxes[element?.id.slice(1)] ?? null;
+for (const element of inBands(".box")) boxOf(element).element = element;
+const [failed, causes] = [".failed", ".cause"].map((mark) => inBands(mark).map(boxOf));
 
 // Each sheet keeps its own `view`: a point of it is at (x + scale * point.x, y + scale * point.y) on the canvas.
 let sheet = null;
@@ -33,8 +37,10 @@ function draw() {
   world.setAttribute("transform", `translate(${x},${y}) scale(${scale})`);
   world.classList.toggle("tiny", scale < 0.3);
   const [top, bottom] = [-y / scale, (canvas.clientHeight - y) / scale];
-  for (const band of sheet.element.children)
-    band.classList.toggle("shown", band.dataset.top < bottom && band.dataset.bottom > top);
+  for (const band of sheet.bands) {
+    if (band.dataset.top > bottom || band.dataset.bottom < top) band.remove();
+    else if (band.parentNode !== world) world.append(band);
+  }
   drawMap();
 }
 
@@ -80,9 +86,8 @@ function zoom(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
 const fit = () => centre(sheet.width / 2, sheet.height / 2, fittingScale());
 
 function showSheet(next) {
-  sheet?.element.classList.remove("shown");
+  if (next !== sheet) world.replaceChildren();
   sheet = next;
-  sheet.element.classList.add("shown");
   const trail = [];
   for (let inner = sheet; inner.owner >= 0; inner = data.boxes[inner.owner].sheet) trail.unshift(inner);
   const tab = (other) =>
@@ -126,7 +131,8 @@ function fillPanel() {
   panel.scrollTop = 0;
   const problem = () => {
     panel.append(make("div", "problem", data.problem));
-    addSections([["Fails at", failed.length > 1 || !selected ? failed.map(rowOf) : []], ["Traced back to", marked("cause").map(rowOf)]]);
+    if (failed.length > 1 || !selected) addSections([["Fails at", failed.map(rowOf)]]);
+    addSections([["Traced back to", causes.map(rowOf)]]);
   };
   if (selected) {
     panel.append(make("button", "close", "×", () => select(null)), make("h2", "", selected.title));
@@ -145,13 +151,13 @@ function fillPanel() {
 }
 
 function highlight(className, elements) {
-  for (const element of world.querySelectorAll(`.${className}`)) element.classList.remove(className);
+  for (const element of inBands(`.${className}`)) element.classList.remove(className);
   for (const element of elements) element.classList.add(className);
 }
 
 function select(box) {
   selected = box;
-  highlight("selected", box ? world.querySelectorAll(`#b${box.index}, .from${box.index}, .to${box.index}`) : []);
+  highlight("selected", box ? [box.element, ...inBands(`.from${box.index}, .to${box.index}`)] : []);
   fillPanel();
 }
 
@@ -165,7 +171,7 @@ function find() {
   };
   const ranks = wanted ? data.boxes.map(rank) : [];
   matches = data.boxes.filter((box) => ranks[box.index] < Infinity).sort((a, b) => ranks[a.index] - ranks[b.index]);
-  highlight("match", matches.map((box) => byId(`b${box.index}`)));
+  highlight("match", matches.map((box) => box.element));
   select(null);
   drawMap();
 }
@@ -201,7 +207,7 @@ onpointermove = (event) => {
   if (other) zoom(distance(now, other) / (distance(before, other) || 1), ...other);
   else pan(now[0] - before[0], now[1] - before[1]);
 };
-const boxAt = (event) => data.boxes[event.target.closest(".box")?.id.slice(1)] ?? null;
+const boxAt = (event) => boxOf(event.target.closest(".box"));
 canvas.onclick = (event) => {
   if (travel > 4) return;
   const label = event.target.closest(".far");
@@ -221,7 +227,8 @@ canvas.onwheel = (event) => {
 };
 map.onpointerdown = map.onpointermove = (event) => {
   if (!event.buttons || pointers.size) return;
-  centre((event.offsetX / map.clientWidth) * sheet.width, (event.offsetY / map.clientHeight) * sheet.height, sheet.view.scale);
+  const [across, down] = [event.offsetX / map.clientWidth, event.offsetY / map.clientHeight];
+  centre(across * sheet.width, down * sheet.height, sheet.view.scale);
 };
 
 const keys = {
