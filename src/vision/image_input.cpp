@@ -66,7 +66,7 @@ std::optional<std::string> fill_pixel_mask(onnx::Model& network) {
   const auto found = std::ranges::find(graph.inputs, "pixel_mask", &onnx::ValueInfo::name);
   if (graph.inputs.size() != 2 || found == graph.inputs.end() || !found->shape || found->shape->size() != 3)
     return std::nullopt;
-  const onnx::ValueInfo mask = *found;
+  const onnx::ValueInfo mask = std::move(*found);
   graph.inputs.erase(found);
 
   // Its extents are as declared, or else the image's.

@@ -60,16 +60,17 @@ def test_yolov5n_finds_the_people_and_the_bus(kind, precision, device, zoo, plan
 
 
 @pytest.mark.parametrize(
-    ("model", "answer", "score_error"),
+    ("model", "answer", "score_error", "least_iou"),
     [
-        ("yolov5n/yolov5n_end2end_nms", "yolov5n_end2end_nms", 0.03),
-        ("yolov5n/yolov5n_end2end_efficientnms_trt", "yolov5n_end2end_nms", 0.03),
-        ("yolov5n/yolov5n_qdq_int8", "yolov5n_qdq_int8", 0.1),
-        ("onnx/ssd_mobilenet_person_cat_dog", "ssd_mobilenet_person_cat_dog", 0.03),
-        ("onnx/ssd_mobilenet_1class_dynamic", "ssd_mobilenet_1class_dynamic", 0.03),
+        ("yolov5n/yolov5n_end2end_nms", "yolov5n_end2end_nms", 0.03, 0.95),
+        ("yolov5n/yolov5n_end2end_efficientnms_trt", "yolov5n_end2end_nms", 0.03, 0.95),
+        # One rounding moves a whole step. ONNX Runtime's own boxes fall to an IoU of 0.94 if one pixel changes by 2.
+        ("yolov5n/yolov5n_qdq_int8", "yolov5n_qdq_int8", 0.1, 0.9),
+        ("onnx/ssd_mobilenet_person_cat_dog", "ssd_mobilenet_person_cat_dog", 0.03, 0.95),
+        ("onnx/ssd_mobilenet_1class_dynamic", "ssd_mobilenet_1class_dynamic", 0.03, 0.95),
     ],
 )
-def test_other_exports_need_no_flags(model, answer, score_error, device, zoo, detect):
+def test_other_exports_need_no_flags(model, answer, score_error, least_iou, device, zoo, detect):
     reference = json.loads(next(zoo.glob(f"expected/{answer}.*.json")).read_text())
     expected = [
         {**found, "class": found["class_id"], "label": str(found["class_id"]) if "ssd" in model else found["name"]}
@@ -77,7 +78,7 @@ def test_other_exports_need_no_flags(model, answer, score_error, device, zoo, de
     ]
     assert expected
     [found] = detect(zoo / f"{model}.onnx", zoo / reference["image"], "--device", device, "--no-tune")
-    assert_finds(found, expected, 0.95, score_error)
+    assert_finds(found, expected, least_iou, score_error)
 
 
 def test_pictures_of_any_size_share_a_batch(device, detect, tmp_path):

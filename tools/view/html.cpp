@@ -59,8 +59,7 @@ std::string data_of(const Drawing& drawing, const Layout& layout) {
 std::string html_text(const Drawing& drawing) {
   const Layout layout = lay_out(drawing);
   std::string sheets;
-  for (size_t i = 0; i < drawing.sheets.size(); ++i)
-    sheets += "<g>\n" + svg_bands(drawing, layout, i) + "</g>\n";
+  for (size_t i = 0; i < drawing.sheets.size(); ++i) sheets += "<g>\n" + svg_bands(drawing, layout, i) + "</g>\n";
   return fmt::format(kPageHtml, fmt::arg("title", xml_text(drawing.title)), fmt::arg("style", kPageCss),
                      fmt::arg("definitions", svg_definitions()), fmt::arg("sheets", sheets),
                      fmt::arg("data", data_of(drawing, layout)), fmt::arg("script", kPageJs));

@@ -70,7 +70,8 @@ struct SingleLaunch final : Kernel {
 template <class Params, class SetUp>
 Candidate single_launch(std::string name, const Source& source, uint32_t packed_inputs, SetUp set_up) {
   return {std::move(name), source.text(), packed_inputs,
-          [set_up](const Step& step, const Program& program, LaunchSetting setting, WeightStore& weights) {
+          [set_up = std::move(set_up)](const Step& step, const Program& program, LaunchSetting setting,
+                                       WeightStore& weights) {
             auto kernel = std::make_shared<SingleLaunch<Params>>();
             kernel->step = &step;
             kernel->program = program;
