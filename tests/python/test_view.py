@@ -234,6 +234,16 @@ def test_a_build_error_gives_the_command_that_shows_it(view, planish, save, tmp_
     assert "planish view" not in planish("build", "missing.onnx", "-o", "e", status=1).stderr
 
 
+def test_the_set_of_inputs_that_failed_a_run_is_drawn(drawn, planish, save, tmp_path):
+    flags = []
+    for height in (4, 5, 6):
+        np.save(tmp_path / f"{height}.npy", noise(1, 3, height, 4))
+        flags += ["--input", f"{height}.npy"]
+    message = planish("run", save(skip_net()), "--no-tune", "--output-dir", "out", *flags, status=1).stderr
+    svg = drawn(*shlex.split(message.split("planish view")[1]))
+    assert marks(svg)["failed"] == {"join"} and "input  float32 1×3×5×4" in lines(svg)
+
+
 def test_the_path_leads_from_the_failure_to_its_causes(drawn, save):
     svg = drawn(save(skip_net()), "--shape", "1x3x9x8")
     assert marks(svg) == {"failed": {"join"}, "path": {"up", "down", "stem"}, "cause": {"image"}}

@@ -33,13 +33,19 @@ struct ViewFlags {
   bool profile = false;
 };
 
-Values given_values(const onnx::Model& model, std::span<const std::string> arguments) {
-  Values values;
-  for (const std::vector<Tensor>& tensors : load_inputs(model, arguments)) {
-    if (tensors.size() > 1) fail("input \"{}\" is given more than once", model.graph.inputs[values.size()].name);
-    values.push_back(tensors.empty() ? std::nullopt : std::optional(tensors[0]));
+// Of the sets of inputs, as `run` takes them: the first that fails, or else the last.
+std::pair<Values, view::Trace> trace_inputs(const Blueprint& blueprint, std::span<const std::string> arguments) {
+  const std::vector<std::vector<Tensor>> given = load_inputs(*blueprint.model, arguments);
+  for (size_t set = 0;; ++set) {
+    Values values;
+    bool more = false;
+    for (const std::vector<Tensor>& tensors : given) {
+      values.push_back(tensors.empty() ? std::nullopt : std::optional(tensors[std::min(set, tensors.size() - 1)]));
+      more = more || set + 1 < tensors.size();
+    }
+    view::Trace trace = view::trace_model(blueprint, values);
+    if (!more || !trace.problem.empty()) return {std::move(values), std::move(trace)};
   }
-  return values;
 }
 
 // The drawing's first sheet is that of the model's nodes, which starts with the inputs and ends with the outputs.
@@ -90,8 +96,7 @@ void draw_model(Drawing& drawing, const CommonFlags& common, const ViewFlags& fl
     shaped.options.profiles = {{.opt = blueprint.options.profiles[0].opt}};  // Those shapes may be another profile's.
   apply_flags(common, shaped);
   const onnx::Model& model = *shaped.model;
-  const Values values = given_values(model, flags.inputs);
-  const view::Trace trace = view::trace_model(shaped, values);
+  const auto [values, trace] = trace_inputs(shaped, flags.inputs);
   drawing.problem = trace.problem;
   const auto boxes = view::add_nodes(drawing, model.graph, trace);
   add_overview(drawing, model, trace);
