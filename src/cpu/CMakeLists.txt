@@ -12,4 +12,5 @@ endif()
 # Contraction is off so that an element gets the same bits in every copy of a loop, whichever task it falls in.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 set_source_files_properties(${kernels} filters.cpp resize.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off")
-set_source_files_properties(scalar_ops.cpp PROPERTIES COMPILE_OPTIONS -O3)  # Vectorises the dense conversions.
+# Vectorises the dense conversions.
+set_source_files_properties(scalar_ops.cpp integer_matmul.cpp PROPERTIES COMPILE_OPTIONS -O3)

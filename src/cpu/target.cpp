@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "cpu/integer_matmul.h"
 #include "cpu/queue.h"
 #include "cpu/tactics.h"
 #include "ir/ops/attention.h"
@@ -60,6 +61,7 @@ class CpuTarget final : public Target {
     if (step.op.as<Gather>()) return gather_tactics(machine_, step);
     if (std::vector<Tactic> selecting = selection_tactics(machine_, step); !selecting.empty()) return selecting;
     if (std::vector<Tactic> found = pipeline_tactics(machine_, step); !found.empty()) return found;
+    if (step.op.as<MatMul>() && step.inputs[0].dtype == DType::kInt32) return integer_matmul_tactics(machine_, step);
 
     const auto is_float32 = [](const Operand& operand) { return operand.dtype == DType::kFloat32; };
     if (step.inputs.empty() || !is_float32(step.inputs[0]) || step.inputs[0].layout.count() == 0 ||

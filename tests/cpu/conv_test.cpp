@@ -189,6 +189,11 @@ TEST(CpuMatMul, AnyStridesAndBatches) {
              strided(kF32, {1, 3, size[1], size[2]}, orders[(i + 1) % 4]), dense(kF32, {size[2]}), dense(kF32, result)},
             {i == 0 ? dense(kF32, result) : strided(kF32, result, orders[i])}));
       }
+      constexpr DType kI32 = DType::kInt32;
+      expect_right(make_step(MatMul{},
+                             {strided(kI32, {2, 1, size[0], size[1]}, orders[i]),
+                              strided(kI32, {1, 3, size[1], size[2]}, orders[(i + 1) % 4]), dense(kI32, {size[2]})},
+                             {strided(kI32, result, orders[i])}));
     }
   }
 }
