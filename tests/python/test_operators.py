@@ -118,6 +118,11 @@ def matrices():
         yield single("Einsum", *(noise(*shape, seed=i) for i, shape in enumerate(shapes)), equation=equation)
     for a, b in [((4,), (2, 4, 3)), ((2, 3, 4), (4,)), ((4,), (4,)), ((3, 0), (0, 2))]:
         yield single("MatMul", noise(*a), noise(*b, seed=1))
+    # Around the edges of the integer kernel's pieces: bytes at their extremes, then sums that float32 would round.
+    extremes = [np.uint8(noise(*shape) > -0.9) * 255 for shape in [(2, 131, 700), (700, 67)]]
+    yield single("MatMulInteger", extremes[0], Known(extremes[1]), None, Known(np.uint8(0)))
+    yield single("MatMulInteger", extremes[0][:, :3], extremes[1][:, :5], np.uint8([200]), np.uint8([3]))
+    yield single("MatMul", np.int32(noise(2, 1, 5, 300) * 3000), np.int32(noise(3, 300, 9, seed=1) * 3000))
     yield single("Det", noise(3, 5, 5))
     yield single("FusedMatMul", noise(2, 4, 3), noise(4, 5), transA=1, alpha=0.5, **MICROSOFT)
 
@@ -164,6 +169,7 @@ def transformers():
     )
     yield single("MultiHeadAttention", x[:, :3], x, x * 2, Known(noise(24)), padding, num_heads=2, **MICROSOFT)
     yield single("SkipLayerNormalization", x, noise(2, 5, 8, seed=5), gamma, beta, Known(noise(8)), **MICROSOFT)
+    yield single("SimplifiedLayerNormalization", x, gamma, epsilon=0.01)
     tables = [Known(noise(rows, 8, seed=rows)) for rows in (9, 7, 2)]
     ids = np.int32(noise(2, 5) * 4 + 4)
     yield single("EmbedLayerNormalization", ids, ids % 2, *tables, gamma, beta, padding, outputs=2, **MICROSOFT)
@@ -197,6 +203,9 @@ def quantised():
             model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
             yield model, feeds
         weights = Known(steps(3, 6, seed=2)), *grid([0.0011, 0.0023, 0.0017]), Known(np.int32([900, -4000, 70]))
+        matrix, scales, zeros, bias = Known(steps(5, 3) // 2), *weights[1:3], Known(noise(3))
+        yield single("DynamicQuantizeMatMul", noise(2, 4, 5), matrix, scales, zeros, bias, **MICROSOFT)
+        yield single("MatMulIntegerToFloat", x[0], matrix, x[1], scales, x[2], zeros, bias, **MICROSOFT)
         for last in result, ():
             yield single("QGemm", steps(2, 6), *x[1:], *weights, *last, transB=1, alpha=0.7, **MICROSOFT)
 

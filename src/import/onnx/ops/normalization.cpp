@@ -134,10 +134,15 @@ LayerNorm layer_norm(Wire x, int64_t axis, double epsilon, Wire scale, std::opti
 
 Operators normalization_operators() {
   return {
-      {"BatchNormalization", {batch_normalization}}, {"InstanceNormalization", {instance_normalization}},
-      {"GroupNormalization", {group_normalization}}, {"LayerNormalization", {layer_normalization}},
-      {"RMSNormalization", {rms_normalization}},     {"MeanVarianceNormalization", {mean_variance_normalization}},
-      {"LpNormalization", {lp_normalization}},       {"LRN", {local_response_normalization}},
+      {"BatchNormalization", {batch_normalization}},
+      {"InstanceNormalization", {instance_normalization}},
+      {"GroupNormalization", {group_normalization}},
+      {"LayerNormalization", {layer_normalization}},
+      {"RMSNormalization", {rms_normalization}},
+      {"MeanVarianceNormalization", {mean_variance_normalization}},
+      {"SimplifiedLayerNormalization", {rms_normalization}, "ONNX Runtime's name for RMSNormalization."},
+      {"LpNormalization", {lp_normalization}},
+      {"LRN", {local_response_normalization}},
   };
 }
 

@@ -47,17 +47,20 @@ void dequantize_linear(OnnxNode& n) {
   n.set((x * as_float(linear_parameter(n, 1))).cast(n.dtype("output_dtype", n.input(1).dtype())));
 }
 
-void dynamic_quantize_linear(OnnxNode& n) {
-  const Wire x = as_float(n.input(0));
+// To uint8: the steps, their scale and their zero point.
+Wires quantized_to_fit(Wire x) {
   const Wire none = x.filled({}, 0);
   const Wire low = call(Fn::kMin, x.flatten().reduce(Reduce::Kind::kMin, {0}).scalar(), none);
   const Wire high = call(Fn::kMax, x.flatten().reduce(Reduce::Kind::kMax, {0}).scalar(), none);
   const Wire scale =
       map({low, high}, [](Terms t) { return select(t[0] < t[1], (t[1] - t[0]) / 255, t[0].constant(1)); });
   const Wire zero = quantized((none - low) / scale, none.cast(DType::kUint8));
-  n.set(0, quantized(x / scale, zero));
-  n.set(1, scale);
-  n.set(2, zero);
+  return {quantized(x / scale, zero), scale, zero};
+}
+
+void dynamic_quantize_linear(OnnxNode& n) {
+  const Wires results = quantized_to_fit(as_float(n.input(0)));
+  for (int i = 0; i < std::ssize(results); ++i) n.set(i, results[i]);
 }
 
 // Input `index` less its zero point, if it has one.
@@ -74,6 +77,22 @@ void conv_integer(OnnxNode& n) {
 
 void mat_mul_integer(OnnxNode& n) {
   n.set(matmul(centred(n, 0, 2, -2, DType::kInt32), centred(n, 1, 3, -1, DType::kInt32)));
+}
+
+void set_scaled_sums(OnnxNode& n, Wire sums, Wire scale, int bias) {
+  const Wire y = (as_float(sums) * as_float(scale)).cast(scale.dtype());
+  n.set(n.has_input(bias) ? y + n.input(bias) : y);
+}
+
+void mat_mul_integer_to_float(OnnxNode& n) {
+  const Wire sums = matmul(centred(n, 0, 4, -2, DType::kInt32), centred(n, 1, 5, -1, DType::kInt32));
+  set_scaled_sums(n, sums, n.input(2) * n.input(3), 6);
+}
+
+void dynamic_quantize_mat_mul(OnnxNode& n) {
+  const Wires a = quantized_to_fit(as_float(n.input(0)));
+  const Wire sums = matmul(a[0].cast(DType::kInt32) - a[2].cast(DType::kInt32), centred(n, 1, 3, -1, DType::kInt32));
+  set_scaled_sums(n, sums, a[1] * n.input(2), 4);
 }
 
 // The scales go into the weights, so that the sums are in steps of the output, and small enough for float16.
@@ -160,6 +179,8 @@ Operators quantization_operators() {
       {"MatMulInteger", {mat_mul_integer}},
       {"QLinearConv", {qlinear_conv}, "Summed in floating point, so a result at a tie may differ by one step."},
       {"QLinearMatMul", {qlinear_mat_mul}, "As QLinearConv."},
+      {"com.microsoft.MatMulIntegerToFloat", {mat_mul_integer_to_float}},
+      {"com.microsoft.DynamicQuantizeMatMul", {dynamic_quantize_mat_mul}},
       {"com.microsoft.QGemm", {qgemm}},
       {"com.microsoft.QLinearAdd", {qlinear_binary<Fn::kAdd>}},
       {"com.microsoft.QLinearMul", {qlinear_binary<Fn::kMul>}},
