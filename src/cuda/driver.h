@@ -20,7 +20,6 @@ using GraphExec = struct OpaqueGraphExec*;
 inline constexpr Status kOutOfMemory = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kUntimedEvent = 2;
-inline constexpr int kThreadLocalCapture = 1;
 inline constexpr int kMaxDynamicSharedBytes = 8;  // An attribute of a function.
 
 enum class DeviceAttribute : int {  // NOLINT(performance-enum-size): the driver's ABI.
@@ -132,10 +131,6 @@ class Driver {
   Entry<Event, Stream> record_event = symbol("cuEventRecord");
   Entry<float*, Event, Event> elapsed_milliseconds = symbol("cuEventElapsedTime");
 
-  Entry<Stream, int> begin_capture = symbol("cuStreamBeginCapture_v2");
-  Entry<Stream, GraphHandle*> end_capture = symbol("cuStreamEndCapture");
-  Entry<Stream, int*, uint64_t*, GraphHandle*, const GraphNode**, size_t*> capture_info =
-      symbol("cuStreamGetCaptureInfo_v2");
   Entry<GraphHandle*, unsigned> create_graph = symbol("cuGraphCreate");
   Entry<GraphNode*, GraphHandle, const GraphNode*, size_t, const KernelNodeParams*> add_node =
       symbol("cuGraphAddKernelNode");

@@ -1,6 +1,5 @@
 #include "cuda/queue.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include "cuda/kernels/checking.h"
@@ -26,33 +25,16 @@ Element element_of(DType dtype) {
 
 class CudaQueue::Graph final : public Recording {
  public:
-  // Captures on a stream of its own, for this thread alone, so that no other thread's CUDA calls are disturbed.
+  // Built node by node. Capturing a stream would break, and be broken by, another thread's cuCtxSynchronize.
   Graph(CudaQueue& queue, size_t count, const EnqueueStep& enqueue) : queue_(queue) {
     const Device& device = queue.device_;
     const ContextScope scope = device.enter();
     GraphHandle graph = nullptr;
-    if (std::getenv("PLANISH_EXPLICIT_GRAPHS")) {
-      driver().create_graph(&graph, 0);
-      graph_ = device.own(graph, driver().destroy_graph);
-      for (size_t index = 0; index < count; ++index) {
-        divert(index, enqueue);
-        first_nodes_.push_back(nodes_.size());
-      }
-    } else {
-      capturing_ = device.make_stream();
-      driver().begin_capture(capturing_.get(), kThreadLocalCapture);
-      try {
-        for (size_t index = 0; index < count; ++index) {
-          divert(index, enqueue);
-          first_nodes_.push_back(nodes_.size());
-        }
-      } catch (...) {
-        if (driver().end_capture.unchecked(capturing_.get(), &graph) == 0) driver().destroy_graph.unchecked(graph);
-        throw;
-      }
-      driver().end_capture(capturing_.get(), &graph);
-      capturing_.reset();
-      graph_ = device.own(graph, driver().destroy_graph);
+    driver().create_graph(&graph, 0);
+    graph_ = device.own(graph, driver().destroy_graph);
+    for (size_t index = 0; index < count; ++index) {
+      divert(index, enqueue);
+      first_nodes_.push_back(nodes_.size());
     }
     GraphExec executable = nullptr;
     driver().instantiate(&executable, graph, 0);
@@ -69,7 +51,7 @@ class CudaQueue::Graph final : public Recording {
     PLANISH_ASSERT(next_node_ == first_nodes_.at(index + 1));
   }
 
-  // Captures or updates the next node.
+  // Adds or updates the next node.
   void take(const Program& program, const LaunchShape& shape, void* params, const Step& step, const Launch& operands) {
     const size_t index = next_node_++;
     if (executable_) {
@@ -84,23 +66,14 @@ class CudaQueue::Graph final : public Recording {
     const bool small = int64_t{shape.grid.x} * shape.grid.y <= int64_t{16} * gpu.sms;
     const bool independent = running_.add(step, operands, small && gpu.has_dependent_launch(), shape.release_early);
     Turn turn{independent, shape.release_early, index % 2 != 0};
-    if (!capturing_) {
-      void* arguments[] = {&turn, params};
-      const KernelNodeParams kernel{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, arguments, nullptr};
-      const GraphNode* before = nodes_.empty() ? nullptr : &nodes_.back().handle;
-      const bool overlaps = before && gpu.has_dependent_launch();
-      GraphNode node = nullptr;
-      driver().add_node(&node, graph_.get(), overlaps ? nullptr : before, before && !overlaps ? 1 : 0, &kernel);
-      if (const ProgrammaticEdge edge; overlaps) driver().add_edges(graph_.get(), before, &node, &edge, 1);
-      return nodes_.push_back({node, turn, program});
-    }
-    queue_.launch_on(capturing_.get(), program, shape, turn, params);
-    int status = 0;
-    const GraphNode* last = nullptr;
-    size_t count = 0;
-    driver().capture_info(capturing_.get(), &status, nullptr, nullptr, &last, &count);
-    PLANISH_ASSERT(count == 1);
-    nodes_.push_back({*last, turn, program});
+    void* arguments[] = {&turn, params};
+    const KernelNodeParams kernel{program.get(), shape.grid, {shape.threads}, shape.shared_bytes, arguments, nullptr};
+    const GraphNode* before = nodes_.empty() ? nullptr : &nodes_.back().handle;
+    const bool overlaps = before && gpu.has_dependent_launch();
+    GraphNode node = nullptr;
+    driver().add_node(&node, graph_.get(), overlaps ? nullptr : before, before && !overlaps ? 1 : 0, &kernel);
+    if (const ProgrammaticEdge edge; overlaps) driver().add_edges(graph_.get(), before, &node, &edge, 1);
+    nodes_.push_back({node, turn, program});
   }
 
  private:
@@ -119,7 +92,6 @@ class CudaQueue::Graph final : public Recording {
   }
 
   CudaQueue& queue_;
-  Owned<Stream> capturing_;
   RunningKernels running_;
   Owned<GraphHandle> graph_;  // It owns the nodes.
   Owned<GraphExec> executable_;
@@ -147,7 +119,7 @@ void CudaQueue::launch_on(Stream stream, const Program& program, const LaunchSha
                           void* params) const {
   void* arguments[] = {&turn, params};
   if (device_.gpu().has_dependent_launch()) {
-    // Capture turns the attribute into a programmatic edge of the graph.
+    // If the caller is capturing the stream, the attribute becomes a programmatic edge of their graph.
     const LaunchAttribute overlap{LaunchAttribute::kProgrammaticSerialization, {1}};
     const LaunchConfig config{shape.grid, {shape.threads}, shape.shared_bytes, stream, &overlap, 1};
     driver().launch_with_attributes(&config, program.get(), arguments, nullptr);

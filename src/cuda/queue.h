@@ -53,7 +53,7 @@ class CudaQueue final : public StreamQueue {
   const Owned<Event> stop_;
   Memory partial_sums_;
   bool odd_ = false;
-  Graph* diverted_to_ = nullptr;  // While a graph is being captured or patched.
+  Graph* diverted_to_ = nullptr;  // While a graph is being built or patched.
 };
 
 // The kernels behind fill_random() and compare().
