@@ -8,15 +8,43 @@
 #include "cuda/stand_in.h"
 
 namespace planish::cuda {
+namespace {
 
-ContextScope::ContextScope(ContextHandle context, std::nothrow_t) {
+// It needs no current context, and takes any address.
+Status ask_buffer_id(const std::byte* address, uint64_t& id) {
+  void* answer = &id;
+  return driver().pointer_attributes.unchecked(1, &kBufferId, &answer, address);
+}
+
+}  // namespace
+
+WatchedContext::WatchedContext(ContextHandle handle) : handle_(handle) {
+  const ContextScope scope(*this);
+  driver().allocate(&marker_, 1);
+  check_status(ask_buffer_id(marker_, marker_id_), driver().pointer_attributes.name);
+}
+
+WatchedContext::~WatchedContext() {
+  if (const ContextScope scope(*this, std::nothrow); scope.status() == 0) driver().free.unchecked(marker_);
+}
+
+Status WatchedContext::status() const {
+  if (!marker_) return 0;
+  uint64_t id = 0;
+  const Status status = ask_buffer_id(marker_, id);
+  return status == 0 && id != marker_id_ ? kContextIsDestroyed : status;
+}
+
+ContextScope::ContextScope(const WatchedContext& context, std::nothrow_t) : status_(context.status()) {
   ContextHandle current = nullptr;
-  if (driver().current_context.unchecked(&current) == 0 && current == context) return;
-  status_ = driver().push_context.unchecked(context);
+  if (status_ != 0 || (driver().current_context.unchecked(&current) == 0 && current == context.handle())) return;
+  status_ = driver().push_context.unchecked(context.handle());
   pushed_ = status_ == 0;
 }
 
-ContextScope::ContextScope(ContextHandle context) : ContextScope(context, std::nothrow) {
+ContextScope::ContextScope(const WatchedContext& context) : ContextScope(context, std::nothrow) {
+  if (status_ == kContextIsDestroyed)
+    fail("the CUDA context that the engine was made in has been destroyed or reset: load the engine again");
   check_status(status_, driver().push_context.name);
 }
 
@@ -34,10 +62,12 @@ Device::Device(int ordinal) {
   api.device_get(&device, ordinal);
 
   int current_device = -1;
-  api.current_context(&context_);
-  if (context_) api.context_device(&current_device);
+  ContextHandle context = nullptr;
+  api.current_context(&context);
+  if (context) api.context_device(&current_device);
   // Never released: it takes a few hundred milliseconds to make again for the next engine.
-  if (current_device != device) api.retain_primary_context(&context_, device);
+  if (current_device != device) api.retain_primary_context(&context, device);
+  context_ = std::make_shared<WatchedContext>(context);
 
   char name[256] = {};
   api.device_name(name, sizeof name - 1, device);

@@ -13,11 +13,29 @@ namespace planish::cuda {
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
+// A context that its owner may destroy or reset at any time, after which the driver crashes on any of its handles.
+// Addresses can still be asked about, so a small allocation tells whether it is there.
+class WatchedContext {
+ public:
+  explicit WatchedContext(ContextHandle handle);
+  WatchedContext(const WatchedContext&) = delete;
+  WatchedContext& operator=(const WatchedContext&) = delete;
+  ~WatchedContext();
+
+  ContextHandle handle() const { return handle_; }
+  Status status() const;
+
+ private:
+  ContextHandle handle_;
+  std::byte* marker_ = nullptr;
+  uint64_t marker_id_ = 0;  // No other allocation ever has it, even at the same address.
+};
+
 // Makes a context current on this thread for a while.
 class ContextScope {
  public:
-  explicit ContextScope(ContextHandle context);  // Fails if it cannot.
-  ContextScope(ContextHandle context, std::nothrow_t);
+  explicit ContextScope(const WatchedContext& context);  // Fails if it cannot.
+  ContextScope(const WatchedContext& context, std::nothrow_t);
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
@@ -37,7 +55,7 @@ class Device {
   const Gpu& gpu() const { return gpu_; }
   const std::string& name() const { return name_; }
   // Every driver call is made inside one of these.
-  ContextScope enter() const { return ContextScope(context_); }
+  ContextScope enter() const { return ContextScope(*context_); }
 
   Memory allocate(int64_t bytes) const;
   Owned<Stream> make_stream() const;
@@ -46,12 +64,12 @@ class Device {
   template <class T>
   Owned<T*> own(T* handle, const Entry<T*>& release) const {
     return {handle, [context = context_, release = release.unchecked](T* owned) {
-              if (const ContextScope scope(context, std::nothrow); scope.status() == 0) release(owned);
+              if (const ContextScope scope(*context, std::nothrow); scope.status() == 0) release(owned);
             }};
   }
 
  private:
-  ContextHandle context_ = nullptr;
+  std::shared_ptr<const WatchedContext> context_;
   Gpu gpu_;
   std::string name_;
 };

@@ -18,9 +18,11 @@ using GraphNode = struct OpaqueGraphNode*;
 using GraphExec = struct OpaqueGraphExec*;
 
 inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kContextIsDestroyed = 709;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kUntimedEvent = 2;
 inline constexpr int kMaxDynamicSharedBytes = 8;  // An attribute of a function.
+inline constexpr int kBufferId = 7;               // An attribute of a pointer.
 
 enum class DeviceAttribute : int {  // NOLINT(performance-enum-size): the driver's ABI.
   kMultiprocessors = 16,
@@ -107,6 +109,7 @@ class Driver {
 
   Entry<std::byte**, size_t> allocate = symbol("cuMemAlloc_v2");
   Entry<std::byte*> free = symbol("cuMemFree_v2");
+  Entry<unsigned, const int*, void**, const std::byte*> pointer_attributes = symbol("cuPointerGetAttributes");
   Entry<size_t*, size_t*> memory_info = symbol("cuMemGetInfo_v2");
   Entry<std::byte*, const void*, size_t, Stream> upload = symbol("cuMemcpyHtoDAsync_v2");
   Entry<void*, const std::byte*, size_t, Stream> download = symbol("cuMemcpyDtoHAsync_v2");

@@ -249,6 +249,11 @@ def pycuda(memory):
         memory.call("cuCtxGetCurrent", ctypes.byref(current := ctypes.c_void_p()))
         assert current.value == memory.context.value
         memory.call("cuCtxDestroy_v2", memory.context)  # As pycuda.autoinit does at exit, with the engine still alive.
+        assert not context.execute_v2(addresses) and "has been destroyed" in builder.logger.text
+        successor = Gpu(own_context=True)  # It may get the same handle and addresses.
+        kept = [successor.upload(picture(2, 8, 8)) for _ in range(8)]
+        del context, engine
+        assert all(np.array_equal(successor.download(at, (2, 3, 8, 8)), picture(2, 8, 8)) for at in kept)
 
 
 def refitting(memory):
