@@ -30,6 +30,7 @@ BFLOAT16 = CODES["bfloat16"]
 DLPACK_CUDA = (2, 13)
 
 
+@functools.cache
 def numpy_dtype(code: int) -> np.dtype[Any]:
     try:
         return np.dtype(DTYPES[code])
@@ -53,6 +54,11 @@ class Library:
 
     def empty(self, code: int, shape: Sequence[int]) -> Any:
         return np.empty(shape, numpy_dtype(code))
+
+    def result(self, code: int, shape: Sequence[int]) -> tuple[Any, View]:
+        """A new array, and a view that is good while it lives."""
+        array = self.empty(code, shape)
+        return array, self.view(array)
 
     def stream(self) -> int | None:
         return None
@@ -92,8 +98,14 @@ class CuPy(Library):
         return View((array if array.flags.c_contiguous else array.copy(order="C")).__dlpack__(stream=-1))
 
     def empty(self, code: int, shape: Sequence[int]) -> Any:
-        with self.cupy.cuda.Device(self.gpu):
+        if self.cupy.cuda.runtime.getDevice() == self.gpu:
             return self.cupy.empty(shape, numpy_dtype(code))
+        with self.cupy.cuda.Device(self.gpu):
+            return self.empty(code, shape)
+
+    def result(self, code: int, shape: Sequence[int]) -> tuple[Any, View]:
+        array = self.empty(code, shape)
+        return array, View(array.data.ptr, array.nbytes, True, code, ())
 
     def stream(self) -> int | None:
         return self.cupy.cuda.get_current_stream(self.gpu).ptr

@@ -52,9 +52,9 @@ class Context:
             if not exact:
                 core.run([NOWHERE] * len(self._outputs), stream)
             for index, (code, shape) in enumerate(core.output_types(len(self._outputs))):
-                result = maker.empty(code, shape)
-                targets.append(maker.view(result))
+                result, target = maker.result(code, shape)
                 results[self._outputs[index]] = result
+                targets.append(target)
                 if not exact:
                     core.copy_output(index, targets[index])
             if exact:
