@@ -27,7 +27,7 @@ endif()
 include(cmake/layers.cmake)
 
 # Each layer depends only on those before it.
-foreach(layer base ir import passes backend cpu cuda engine accuracy vision stream flags api)
+foreach(layer base ir import passes backend cpu cuda engine accuracy vision edit stream flags api)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
     add_subdirectory(src/${layer})
   endif()

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <thread>
 
+#include "planish/graph.h"
 #include "planish/planish.hpp"
 
 namespace nb = nanobind;
@@ -181,6 +182,76 @@ void bind_engine(nb::module_& module) {
       });
 }
 
+struct Graph {
+  std::shared_ptr<PlanishGraph> handle;
+};
+
+// Calls change(graph, options), which may run the model.
+template <class Change>
+void change_graph(const Graph& graph, const std::vector<nb::bytes>& options, const Change& change) {
+  std::vector<const char*> words(options.size() + 1);
+  for (size_t i = 0; i < options.size(); ++i) words[i] = raw(options[i]);
+  const Call call;
+  detail::check(change(graph.handle.get(), words.data()));
+}
+
+void bind_graph(nb::module_& module) {
+  using Words = const std::vector<nb::bytes>&;
+  nb::class_<Graph>(module, "Graph")
+      .def_static("open",
+                  [](const nb::bytes& path, const nb::bytes& weights) {
+                    const std::array files = {raw(path), raw(weights)};
+                    const nb::gil_scoped_release release;
+                    return Graph{detail::make(planish_graph_destroy, planish_graph_open, files[0], files[1])};
+                  })
+      .def_static("read",
+                  [](const View& data, const nb::bytes& path) {
+                    const char* file = raw(path);
+                    const nb::gil_scoped_release release;
+                    return Graph{detail::make(planish_graph_destroy, planish_graph_read, data.buffer.data,
+                                              data.buffer.bytes, file)};
+                  })
+      .def(
+          "describe",
+          [](const Graph& graph) {
+            const char* json = nullptr;
+            detail::check(planish_graph_describe(graph.handle.get(), &json));
+            return std::string(json);
+          },
+          Released())
+      .def(
+          "copy_constant",
+          [](const Graph& graph, const char* name, const View& to) {
+            detail::check(planish_graph_copy_constant(graph.handle.get(), name, to.buffer.data, to.buffer.bytes));
+          },
+          Released())
+      .def("set_weight",
+           [](const Graph& graph, const char* name, const View& view) {
+             const PlanishTensor value = detail::to_c(view);
+             detail::check(planish_graph_set_weight(graph.handle.get(), name, &value));
+           })
+      .def("clean_up", [](const Graph& graph) { detail::check(planish_graph_clean_up(graph.handle.get())); })
+      .def("edit", [](const Graph& graph, Words options) { change_graph(graph, options, planish_graph_edit); })
+      .def("simplify", [](const Graph& graph, Words options) { change_graph(graph, options, planish_graph_simplify); })
+      .def("save",
+           [](const Graph& graph, const nb::bytes& path, Words options) {
+             change_graph(graph, options, [file = raw(path)](PlanishGraph* handle, const char* const* words) {
+               return planish_graph_save(handle, file, words);
+             });
+           })
+      .def("to_bytes", [](const Graph& graph, Words options) {
+        std::string file;
+        const std::function sink = [&](const void* data, size_t bytes) {
+          file.append(static_cast<const char*>(data), bytes);
+        };
+        detail::Callback<const void*, size_t> callback{sink};
+        change_graph(graph, options, [&](PlanishGraph* handle, const char* const* words) {
+          return callback.rethrow(planish_graph_write(handle, words, callback.call, &callback));
+        });
+        return nb::bytes(file.data(), file.size());
+      });
+}
+
 nb::list output_types(Context& context, size_t count) {
   nb::list types;
   for (size_t i = 0; i < count; ++i) {
@@ -290,6 +361,7 @@ NB_MODULE(_core, module) {       // NOLINT(performance-unnecessary-value-param)
       .def_ro("gpu", &View::gpu)
       .def_ro("dense", &View::dense);
   bind_model(module);
+  bind_graph(module);
   bind_engine(module);
   bind_context(module);
   nb::class_<Detector>(module, "Detector")

@@ -7,6 +7,7 @@ from planish._context import Context
 from planish._core import Error
 from planish._detector import Detection, Detector
 from planish._engine import Engine, Layer, build, load
+from planish._graph import Graph, Node, Tensor
 from planish._model import Model, TensorInfo, load_plugin
 
 __all__ = [
@@ -15,8 +16,11 @@ __all__ = [
     "Detector",
     "Engine",
     "Error",
+    "Graph",
     "Layer",
     "Model",
+    "Node",
+    "Tensor",
     "TensorInfo",
     "build",
     "load",

@@ -101,7 +101,7 @@ def load(
     progress: Progress | None = None,
     **options: Any,
 ) -> Engine:
-    """Opens an engine, or builds one from a model: a path, bytes or a Model.
+    """Opens an engine, or builds one from a model: a path, bytes, a Model, a Graph or an onnx.ModelProto.
 
     `profiles` is a list of {input: (min, opt, max)}. Any other flag of `planish build` is a keyword too, such as
     `threads=2` or `shape={"images": (8, 3, 640, 640)}`. `progress(stage, done, total)` may raise, to cancel.

@@ -9,6 +9,7 @@ import numpy as np
 
 from planish import _core
 from planish._arrays import CODES, DTYPES, NUMPY, host_view
+from planish._graph import Graph, Proto
 
 Path = str | os.PathLike[str]
 
@@ -31,11 +32,16 @@ def load_plugin(path: Path) -> None:
 class Model:
     """An ONNX model, an engine, a Darknet cfg or an nvinfer config. It needs no device, and never changes.
 
-    `source` is a path, or the bytes of an ONNX model or an engine; `path` then says where external data lies beside.
-    `weights` are a Darknet cfg's. Raises Error, listing every node, if Planish lacks any of the operators.
+    `source` is a path, a Graph, an onnx.ModelProto, or the bytes of an ONNX model or an engine; `path` then says where
+    external data lies beside. `weights` are a Darknet cfg's. Raises Error, listing every node, if Planish lacks any of
+    the operators.
     """
 
     def __init__(self, source: "Source", *, weights: Path | None = None, path: Path | None = None) -> None:
+        if isinstance(source, Graph):
+            source = source.to_bytes(check=False)
+        elif isinstance(source, Proto):
+            source = source.SerializeToString()
         if isinstance(source, Model | _core.Model):
             self._core: _core.Model = source._core if isinstance(source, Model) else source
         elif isinstance(source, str | os.PathLike):
@@ -73,7 +79,7 @@ class Model:
         return Model(self._core.with_weights(views))
 
 
-Source = Path | bytes | bytearray | memoryview | Model | _core.Model
+Source = Path | bytes | bytearray | memoryview | Graph | Proto | Model | _core.Model
 
 
 def model_of(source: Source, options: dict[str, Any]) -> Model:

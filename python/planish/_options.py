@@ -9,7 +9,8 @@ Shape = Sequence[int]
 Profile = Mapping[str, tuple[Shape, Shape, Shape]]
 
 JOINED_BY_X = {"shape", "min-shape", "max-shape", "keypoints", "frame-size"}
-REPEATED = {"plugin", "timing-cache"}
+REPEATED = {"plugin", "timing-cache", "remove", "replace-op", "replace", "declare", "cut-input", "cut-output"}
+REPEATED |= {"expose", "rename"}
 
 
 def _text(name: str, value: Any) -> str:

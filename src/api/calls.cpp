@@ -82,6 +82,10 @@ TensorList::TensorList(std::vector<TensorInfo> tensors) : tensors_(std::move(ten
   for (const TensorInfo& tensor : tensors_) infos_.push_back(info_of(tensor.name, tensor.dtype, tensor.shape));
 }
 
+void take_options(const char* const* options, const cli::Grammar& grammar) {
+  for (; options && *options; ++options) take_option(*options, grammar);
+}
+
 cli::OpenModel open_with(const PlanishModel& model, const char* const* options, cli::Grammar& grammar) {
   cli::CommonFlags flags{.model = "the engine", .runtime = model.source.runtime};
   cli::add_common_flags(grammar, flags);

@@ -56,6 +56,11 @@ class TensorList {
   std::vector<PlanishTensorInfo> infos_;
 };
 
+// A copy of a host tensor, and the way back.
+Constant weight_from(const char* name, const PlanishTensor& given);
+void copy_weight(const char* name, const Tensor& weight, void* data, size_t bytes);
+
+void take_options(const char* const* options, const cli::Grammar& grammar);
 // The model under the options, which are the flags of every command and those of `grammar`.
 cli::OpenModel open_with(const PlanishModel& model, const char* const* options, cli::Grammar& grammar);
 

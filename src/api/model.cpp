@@ -46,14 +46,25 @@ void replace_weight(onnx::Model& model, const char* name, const PlanishTensor& g
   const TensorType type = type_of(given);
   if (type != weight.type())
     fail("the weight \"{}\" is {}, and cannot be replaced by {}", name, to_string(weight.type()), to_string(type));
+  weight = weight_from(name, given);
+}
+
+}  // namespace
+
+Constant weight_from(const char* name, const PlanishTensor& given) {
+  const TensorType type = type_of(given);
   if (given.buffer.memory != PLANISH_HOST) fail("the weight \"{}\" must be given in the host's memory", name);
   require_room(name, type, given.buffer.data, given.buffer.bytes);
   const Tensor copy(type);
   std::copy_n(static_cast<const std::byte*>(given.buffer.data), copy.bytes(), copy.data());
-  weight = Constant(copy);
+  return Constant(copy);
 }
 
-}  // namespace
+void copy_weight(const char* name, const Tensor& weight, void* data, size_t bytes) {
+  require_room(name, weight.type(), data, bytes);
+  std::copy_n(weight.data(), weight.bytes(), static_cast<std::byte*>(data));
+}
+
 }  // namespace planish::api
 
 using namespace planish;
@@ -97,9 +108,7 @@ const PlanishTensorInfo* planish_model_weight(const PlanishModel* model, size_t 
 PlanishStatus planish_model_copy_weight(const PlanishModel* model, const char* name, void* data, size_t bytes) {
   return guarded([&] {
     const onnx::Model& source = *required(model, "model")->source.blueprint.model;
-    const Tensor weight = source.graph.initializers[weight_named(source, name)].second.tensor();
-    require_room(name, weight.type(), data, bytes);
-    std::copy_n(weight.data(), weight.bytes(), static_cast<std::byte*>(data));
+    copy_weight(name, source.graph.initializers[weight_named(source, name)].second.tensor(), data, bytes);
   });
 }
 

@@ -1,1 +1,1 @@
-planish_layer(flags planish_vision)
+planish_layer(flags planish_edit)

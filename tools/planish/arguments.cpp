@@ -25,6 +25,8 @@ constexpr std::array kCommands = {
     Command{"eval", "Score a detector on labelled pictures", eval_command},
     Command{"verify", "Compare an engine with the plain references, and find where it goes wrong", verify_command},
     Command{"inspect", "Describe a model or an engine", inspect_command},
+    Command{"simplify", "Write a smaller ONNX model that computes the same", simplify_command},
+    Command{"edit", "Cut or change a model, and write it as ONNX", edit_command},
     Command{"view", "Draw a model or an engine, in the browser or to a file", view_command},
 };
 

@@ -20,6 +20,8 @@ Action detect_command(Grammar& grammar);
 Action eval_command(Grammar& grammar);
 Action verify_command(Grammar& grammar);
 Action inspect_command(Grammar& grammar);
+Action simplify_command(Grammar& grammar);
+Action edit_command(Grammar& grammar);
 Action view_command(Grammar& grammar);
 
 // Parses the arguments and runs the command that they name.

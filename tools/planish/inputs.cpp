@@ -1,7 +1,6 @@
 #include "planish/inputs.h"
 
 #include <filesystem>
-#include <random>
 
 #include "base/npy.h"
 #include "engine/input_shapes.h"
@@ -74,23 +73,6 @@ std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<co
     if (!profiles[0].dynamic()) profiles[0].first_stage(profiles[0].samples()[0]);
     throw;
   }
-}
-
-Tensor generate_input(const TensorType& type) {
-  Tensor tensor = Tensor::zeros(type);
-  std::minstd_rand random(type.count());
-  visit_dtype(type.dtype, [&]<class T>(T /*element*/) {
-    for (T& value : tensor.as<T>()) {
-      const int byte = static_cast<int>(random() % 256);
-      if constexpr (std::is_same_v<T, bool>)
-        value = true;
-      else if constexpr (sizeof(T) == 1)
-        value = static_cast<T>(byte);
-      else if constexpr (!std::is_integral_v<T>)
-        value = convert<T>(static_cast<float>(byte) / 256);
-    }
-  });
-  return tensor;
 }
 
 }  // namespace planish::cli

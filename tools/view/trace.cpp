@@ -198,7 +198,7 @@ std::vector<Tensor> input_values(std::span<const TensorType> types, std::span<co
   std::vector<Tensor> values;
   values.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i)
-    values.push_back(i < given.size() && given[i] ? *given[i] : cli::generate_input(types[i]));
+    values.push_back(i < given.size() && given[i] ? *given[i] : generate_input(types[i]));
   return values;
 }
 

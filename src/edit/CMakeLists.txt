@@ -1,0 +1,1 @@
+planish_layer(edit planish_vision)

@@ -1,0 +1,314 @@
+#include "edit/document.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/log.h"
+#include "base/math.h"
+#include "edit/facts.h"
+#include "edit/simplify.h"
+#include "edit/surgery.h"
+#include "edit/trial.h"
+#include "engine/model_file.h"
+#include "import/onnx/lower.h"
+#include "import/onnx/reader.h"
+#include "import/onnx/registry.h"
+#include "import/onnx/writer.h"
+
+namespace planish::edit {
+namespace {
+
+constexpr int64_t kMostInlineBytes = (int64_t{1} << 31) - (1 << 27);  // Protobuf's limit, less room for the graph.
+constexpr int64_t kLeastExternalBytes = 1024;                         // Shape inference cannot read external lists.
+constexpr int64_t kExternalAlignment = 4096;                          // So that a weight can be mapped.
+
+std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
+
+// As the process may move to another folder before it saves.
+Names absolute(Names files) {
+  std::erase(files, "");
+  for (std::string& file : files) file = std::filesystem::absolute(file);
+  return files;
+}
+
+ValueInfo type_with(const Shape& shape) {
+  ValueInfo type;
+  type.shape.emplace();
+  for (const int64_t extent : shape) type.shape->push_back({extent});
+  return type;
+}
+
+void convert_types(Model& model, const Edits& edits) {
+  std::map<size_t, Edits::Conversion> by_input;  // The only input may be named in one flag and not in the next.
+  for (const auto& [name, given] : edits.conversions) {
+    Edits::Conversion& merged = by_input[input_named(model, name)];
+    if (given.dtype) merged.dtype = given.dtype;
+    if (!given.mean.empty()) merged.mean = given.mean;
+    if (!given.scale.empty()) merged.scale = given.scale;
+  }
+  for (const auto& [index, given] : by_input)
+    edit::convert_input(model, index,
+                        {given.dtype.value_or(*model.graph.inputs[index].dtype), given.mean, given.scale});
+  Names outputs;
+  for (const ValueInfo& output : model.graph.outputs) outputs.push_back(output.name);
+  for (const auto& [name, dtype] : edits.output_types) {
+    if (!name.empty()) require_name(name, outputs, "output");
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (name.empty() || outputs[i] == name) onnx::convert_output(model, i, dtype);
+  }
+}
+
+bool is_supported(const Node& node) {
+  try {
+    onnx::rule_for(node);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// The faults of single nodes, which show even in a model that cannot run as a whole. An op of another domain that
+// Planish lacks may be a plugin of another runtime's.
+void require_no_new_faults(const Model& before, const Model& after, const Facts& facts) {
+  std::set<std::string> known;
+  for (const Node& node : before.graph.nodes) known.insert(node.op_type);
+  std::optional<Facts> old;
+  for (const Node& node : after.graph.nodes) {
+    if (!is_supported(node)) {
+      if (node.domain.empty() && !known.contains(node.op_type))
+        fail("Planish knows no standard op {}. Give a plugin's op a domain, as in com.example.{}", node.op_type,
+             node.op_type);
+      continue;
+    }
+    const auto fault = facts.faults().find(node.outputs.empty() ? "" : node.outputs[0]);
+    if (fault == facts.faults().end()) continue;
+    if (!old) old = Facts::of_all(before);
+    if (!old->faults().contains(fault->first)) fail("{}", fault->second);
+  }
+}
+
+// The outputs at each sample of the input shapes.
+std::vector<std::vector<Tensor>> run_samples(const Model& model, int threads) {
+  Trial trial(model, threads);
+  std::vector<std::vector<Tensor>> runs;
+  for (const Types& types : trial.samples()) {
+    try {
+      runs.push_back(trial.run(Trial::inputs(types, 0)));
+    } catch (const Error&) {
+      if (runs.empty()) throw;  // The second is only a guess at what else the model takes.
+    }
+  }
+  return runs;
+}
+
+// A declaration that a run contradicts is loosened, but a run fixes no extent.
+void reconcile(ValueInfo& output, const Tensor& value) {
+  output.dtype = value.dtype();
+  if (!output.shape || output.shape->size() != value.rank()) output.shape.emplace(value.rank());
+  for (int i = 0; i < value.rank(); ++i)
+    if (int64_t& extent = (*output.shape)[i].extent; extent != value.shape()[i]) extent = -1;
+}
+
+// False if Planish lacks an op.
+bool check_by_running(const Model& before, Model& after, int threads) {
+  try {
+    onnx::require_supported(*as_read(after));
+  } catch (const Error&) {
+    return false;
+  }
+  try {
+    for (const std::vector<Tensor>& values : run_samples(after, threads))
+      for (size_t i = 0; i < values.size(); ++i) reconcile(after.graph.outputs[i], values[i]);
+  } catch (const Error& error) {
+    try {
+      run_samples(before, threads);
+    } catch (const Error&) {
+      notice(fmt::format("neither the model nor the result runs on made-up inputs: {}", error.what()));
+      return true;
+    }
+    throw;
+  }
+  return true;
+}
+
+std::vector<Types> check_same(const Model& original, const Model& result, int threads) {
+  std::optional<Trial> before;
+  std::vector<Types> samples;
+  std::vector<std::vector<Tensor>> expected;
+  try {
+    for (const Types& types : before.emplace(original, threads).samples()) {
+      expected.push_back(before->run(Trial::inputs(types, 0)));
+      samples.push_back(types);
+    }
+  } catch (const Error& error) {
+    if (samples.empty()) {
+      notice(fmt::format("the result is not checked, as Planish cannot run the model: {}", first_line(error.what())));
+      return {};
+    }
+  }
+  Trial after(result, threads);
+  for (size_t sample = 0; sample < samples.size(); ++sample) {
+    require_agreement("Nothing was written; --no-check writes it all the same", [&](uint32_t seed) {
+      const std::vector<Tensor> inputs = Trial::inputs(samples[sample], seed);
+      const std::vector<Tensor> wanted = seed == 0 ? expected[sample] : before->run(inputs), found = after.run(inputs);
+      for (size_t i = 0; i < found.size(); ++i)
+        if (const std::string problem = difference(wanted[i], found[i], before->tolerance()); !problem.empty())
+          return fmt::format("simplified, the output \"{}\" {}", result.graph.outputs[i].name, problem);
+      return std::string();
+    });
+  }
+  return samples;
+}
+
+int64_t weight_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const auto& initializer : graph.initializers) bytes += initializer.second.type().bytes();
+  for (const Node& node : graph.nodes) {
+    for (const auto& attribute : node.attributes)
+      if (const auto* constant = std::get_if<Constant>(&attribute.second)) bytes += constant->type().bytes();
+    for (const Graph* inner : subgraphs_of(node)) bytes += weight_bytes(*inner);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Document Document::open(const std::string& path, const std::string& weights) {
+  const Bytes bytes = onnx::map_model_file(path);
+  if (kind_of_model_file(path) == ModelFile::kOnnxOrEngine && weights.empty() && !path.ends_with(".weights"))
+    return read(bytes, path);
+  Model model = *load_model_file(path, weights).model;
+  return {std::move(model), absolute(files_of_model(path, weights))};
+}
+
+Document Document::read(const Bytes& bytes, const std::string& path) {
+  const std::string name = path.empty() ? "the model in memory" : path;
+  Names files = {path};
+  if (Container::open(bytes, name)) return {*load_blueprint(bytes, name).model, absolute(files)};
+  onnx::ExternalData external;
+  if (!path.empty()) {
+    external = [&, beside = onnx::files_beside(path)](const std::string& location) {
+      const std::string file = std::filesystem::path(path).parent_path() / location;
+      if (files.back() != file) files.push_back(file);
+      return beside(location);
+    };
+  }
+  Model model = onnx::read_for_editing(bytes, name, external);
+  if (model.ir_version < 4) model.graph.overridable.clear();  // Then every weight had to be listed, and was fixed.
+  // Functions are copied as they are, so one with external data would point into a file that the result lacks.
+  if (model.verbatim.find("location") != std::string::npos) as_read(model);
+  return {std::move(model), absolute(files)};
+}
+
+void Document::apply(const Edits& edits, const Checking& checking) {
+  Model model = model_;
+  for (const std::string& node : edits.removed) bypass(model, node);
+  for (const auto& [node, op] : edits.new_ops) replace_op(model, node, op);
+  for (const NodeText& node : edits.new_nodes) add_node(model, node);
+  for (const auto& [name, type] : edits.types)
+    declare_type(model, name.empty() ? model.graph.inputs[input_named(model, name)].name : name, type);
+  if (!edits.cut_inputs.empty() || !edits.cut_outputs.empty()) {
+    cut(model, edits.cut_inputs, edits.cut_outputs, checking.threads);
+    for (const auto& [name, type] : edits.types)
+      if (std::ranges::count(edits.cut_inputs, name) > 0) declare_type(model, name, type);
+  }
+  for (const auto& [name, shape] : edits.shapes)
+    declare_type(model, model.graph.inputs[input_named(model, name)].name, type_with(shape));
+  if (edits.dynamic_batch) make_batch_dynamic(model, checking.enabled, checking.threads);
+  if (edits.nms) append_nms(model, *edits.nms, edits.efficient_nms);
+  for (const std::string& name : edits.exposed) expose(model, name);
+  convert_types(model, edits);
+  if (!edits.renames.empty()) rename(model, edits.renames);
+  put_in_order(model.graph);
+  model_ = std::move(model);
+  edited_ = true;
+}
+
+void Document::set_weight(const std::string& name, const Constant& value) {
+  edit::set_weight(model_, name, value);
+  edited_ = true;
+}
+
+std::vector<Types> Document::simplify(const std::map<std::string, Shape>& shapes, const Checking& checking) {
+  finish(checking);
+  Model original = model_;
+  for (const auto& [name, shape] : shapes) {
+    ValueInfo& input = original.graph.inputs[input_named(original, name)];
+    const auto allows = [](const onnx::Dimension& axis, int64_t extent) {
+      return axis.extent < 0 || axis.extent == extent;
+    };
+    if (input.shape && !std::ranges::equal(*input.shape, shape, allows))
+      fail("input \"{}\" cannot be {}: --shape fixes only the axes that vary. `planish edit` changes the others",
+           input.name, to_string(shape));
+    input.shape = type_with(shape).shape;
+  }
+  if (!shapes.empty()) require_no_new_faults(model_, original, Facts::of_all(original));
+  Model result = original;
+  edit::simplify(result);
+  std::vector<Types> samples = checking.enabled ? check_same(original, result, checking.threads) : std::vector<Types>();
+  sound_ = model_ = std::move(result);
+  return samples;
+}
+
+void Document::finish(const Checking& checking) {
+  if (!edited_) return;
+  Model model = model_;
+  const Facts facts = Facts::of_all(model);
+  for (auto* list : {&model.graph.outputs, &model.graph.values})
+    for (ValueInfo& info : *list) declare(facts, info);
+  std::erase_if(model.graph.values,
+                [](const ValueInfo& x) { return !x.dtype && x.verbatim.empty() && x.verbatim_type.empty(); });
+  try {
+    if (checking.enabled) {
+      const bool supported = check_by_running(sound_, model, checking.threads);
+      require_no_new_faults(sound_, model, facts);
+      if (!supported) notice("the result has operators that Planish lacks, so it was checked only as far as those");
+    }
+  } catch (const Error& error) {
+    fail("the edit would break the model: {}", error.what());
+  }
+  for (const ValueInfo& output : model.graph.outputs)
+    if (!output.dtype && output.verbatim_type.empty())
+      fail("the type of the output \"{0}\" is not known: give it, as in --declare '{0}:float32[batch,64]'",
+           output.name);
+  model_ = std::move(model);
+  if (!checking.enabled) return;
+  sound_ = model_;
+  edited_ = false;
+}
+
+void Document::require_writable(const std::string& path, bool external_data) const {
+  for (const std::string& written : external_data ? Names{path, path + ".data"} : Names{path}) {
+    for (const std::string& file : files_)
+      if (std::error_code error; std::filesystem::equivalent(written, file, error))
+        fail("the output {} is a file of the model itself. Give another path", written);
+    const AtomicFile trial(written);
+  }
+}
+
+Names Document::save(const std::string& path, bool external_data) const {
+  external_data |= weight_bytes(model_.graph) > kMostInlineBytes;
+  require_writable(path, external_data);
+  AtomicFile file(path);
+  std::optional<AtomicFile> data;
+  const std::string data_path = path + ".data";
+  std::map<Digest, int64_t> offsets;
+  int64_t size = 0;
+  file.write(onnx::write_model(model_, [&](const Constant& weight) -> std::optional<onnx::ExternalPlace> {
+    if (!external_data || weight.type().bytes() < kLeastExternalBytes) return std::nullopt;
+    const auto [place, is_new] = offsets.emplace(weight.id(), round_up(size, kExternalAlignment));
+    if (is_new) {
+      if (!data) data.emplace(data_path);
+      const Tensor tensor = weight.tensor();
+      data->write(std::string(place->second - size, '\0'));
+      data->write({tensor.data(), static_cast<size_t>(tensor.bytes())});
+      size = place->second + tensor.bytes();
+    }
+    return onnx::ExternalPlace{std::filesystem::path(data_path).filename(), place->second};
+  }));
+  if (data) data->commit();
+  file.commit();
+  return data ? Names{path, data_path} : Names{path};
+}
+
+}  // namespace planish::edit
