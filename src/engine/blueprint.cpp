@@ -54,10 +54,32 @@ std::map<std::string, Shape> shapes_from(const Json& json) {
   return shapes;
 }
 
+Json names_json(const std::set<std::string>& names) {
+  Json json = Json::array();
+  for (const std::string& name : names) json.push_back(text_json(name));
+  return json;
+}
+
+std::set<std::string> names_from(const Json& json) {
+  std::set<std::string> names;
+  for (const Json& name : json) names.insert(text_from(name));
+  return names;
+}
+
+Precision precision_from(const Json& json) {
+  const std::optional<Precision> precision = precision_named(text_from(json));
+  if (!precision) fail("this release has no precision \"{}\"", text_from(json));
+  return *precision;
+}
+
 Json options_json(const BuildOptions& options) {
   Json json = {{"profiles", Json::array()}};
   if (options.precision) json["precision"] = name_of(*options.precision);
   if (options.workspace) json["workspace"] = *options.workspace;
+  for (const LayerPrecision& rule : options.layer_precisions)
+    json["layer_precisions"].push_back({{"pattern", text_json(rule.pattern)}, {"precision", name_of(rule.precision)}});
+  if (!options.overflows.results.empty()) json["wide_results"] = names_json(options.overflows.results);
+  if (!options.overflows.factors.empty()) json["wide_factors"] = names_json(options.overflows.factors);
   for (const Profile& profile : options.profiles)
     json["profiles"].push_back(
         {{"min", shapes_json(profile.min)}, {"opt", shapes_json(profile.opt)}, {"max", shapes_json(profile.max)}});
@@ -66,11 +88,10 @@ Json options_json(const BuildOptions& options) {
 
 BuildOptions options_from(const Json& json) {
   BuildOptions options;
-  if (json.contains("precision")) {
-    const std::string name = text_from(json["precision"]);
-    options.precision = precision_named(name);
-    if (!options.precision) fail("this release has no precision \"{}\"", name);
-  }
+  if (json.contains("precision")) options.precision = precision_from(json["precision"]);
+  for (const Json& rule : member(json, "layer_precisions"))
+    options.layer_precisions.push_back({text_from(rule.at("pattern")), precision_from(rule.at("precision"))});
+  options.overflows = {names_from(member(json, "wide_results")), names_from(member(json, "wide_factors"))};
   if (json.contains("workspace")) options.workspace = json["workspace"].get<int64_t>();
   for (const Json& profile : member(json, "profiles"))
     options.profiles.push_back({.min = shapes_from(member(profile, "min")),

@@ -77,13 +77,15 @@ class Builder {
     BuildReport& report = state_.report;
     report.device = target.traits().device;
     report.device_name = target.traits().name;
-    report.precision = choose_precision(target, state_.blueprint.options.precision.value_or(own_precision_));
+    const Precision wanted = state_.blueprint.options.precision.value_or(own_precision_);
+    report.precision = choose_precision(target, wanted);
+    const Precisions precisions(target, wanted, state_.blueprint.options);
     report.model_nodes = model_.graph.nodes.size();
 
     TargetRecord& record = record_for(state_.blueprint, target.traits());
     target.add_binaries(record.binaries);
     session_ = make_tuning_session(target, state_.blueprint, options_);
-    for (Variant& variant : state_.variants) tune(variant, record.tactics);
+    for (Variant& variant : state_.variants) tune(variant, precisions, record.tactics);
     update(record);
     report.weight_bytes = state_.weights->bytes();
   }
@@ -103,9 +105,9 @@ class Builder {
 
   bool is_dynamic(const Variant& variant) const { return has_segments_ || variant.shapes.dynamic(); }
 
-  void tune(Variant& variant, const Winners& known) {
-    variant.planner = std::make_unique<Planner>(*state_.target, *state_.weights, state_.report.precision,
-                                                is_dynamic(variant), session_);
+  void tune(Variant& variant, const Precisions& precisions, const Winners& known) {
+    variant.planner =
+        std::make_unique<Planner>(*state_.target, *state_.weights, precisions, is_dynamic(variant), session_);
     Planner& planner = *variant.planner;
     variant.segments = std::make_unique<Segments>(
         model_, variant.shapes, [&](Graph graph) { return planner.tune(std::move(graph), options_.tune, known); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "backend/effort.h"
@@ -17,11 +18,27 @@ struct Profile {
   std::map<std::string, Shape> max;
 };
 
+// For the nodes whose names match, as in a shell.
+struct LayerPrecision {
+  std::string pattern;
+  Precision precision = Precision::kFp32;
+
+  bool operator==(const LayerPrecision&) const = default;
+};
+
+// The nodes of layers whose tensors came near the end of float16 on sample data. Only an fp16 engine heeds them.
+struct Overflows {
+  std::set<std::string> results;  // These are stored in float32.
+  std::set<std::string> factors;  // These layers multiply such a tensor, and do so with float32's range.
+};
+
 // Kept in the engine file.
 struct BuildOptions {
   std::optional<Precision> precision;  // Unset: the model's own.
   std::vector<Profile> profiles;       // Each is tuned; a run takes the one whose bounds and `opt` fit it best.
   std::optional<int64_t> workspace;    // The most bytes of scratch memory that a tactic may ask for.
+  std::vector<LayerPrecision> layer_precisions;  // The last that matches a node counts.
+  Overflows overflows;
 };
 
 struct Device {

@@ -46,11 +46,12 @@ Arrangement input_arrangement(const Node& node, size_t index) {
   return index < Conv::kOperands ? Arrangement::kDense : Arrangement::kAny;
 }
 
-Placement::Placement(const Graph& graph, std::span<Node* const> nodes, Precision precision, int64_t pixel_alignment)
+Placement::Placement(const Graph& graph, std::span<Node* const> nodes, const Precisions& precisions,
+                     int64_t pixel_alignment)
     : graph_(graph),
-      precision_(precision),
+      precisions_(precisions),
       pixel_alignment_(pixel_alignment),
-      storage_(storage_types(graph, nodes, precision)),
+      storage_(storage_types(graph, nodes, precisions)),
       channels_last_(graph.value_count()),
       wants_pixels_(graph.value_count()),
       view_depth_(graph.value_count()),
@@ -151,7 +152,8 @@ bool Placement::try_place(const Value* value, const Place& place) {
   // Another type than its own is for a tensor with one reader, who asks for it.
   const bool one_reader = value->users.size() + (value->is_output ? 1 : 0) == 1;
   const bool can_convert = one_reader && !op.as<Plugin>() && (is_elementwise(op) || is_working_type(place.dtype));
-  if (place.dtype != storage_[value->id] && !can_convert) return false;
+  const bool stays_wide = !is_elementwise(op) && precisions_.is_wide(*value->producer);
+  if (place.dtype != storage_[value->id] && (!can_convert || stays_wide)) return false;
   if (!suits(place, output_arrangement(op))) return false;
   if (wants_pixels_[value->id] && !suits(place, Arrangement::kPixels)) return false;
   places_[value->id] = place;
@@ -177,7 +179,7 @@ bool Placement::suits(const Place& place, Arrangement arrangement) const {
 }
 
 bool Placement::is_working_type(DType dtype) const {
-  return !computes_as_float32(dtype) || dtype == DType::kFloat32 || dtype == activation_type(precision_);
+  return !computes_as_float32(dtype) || dtype == DType::kFloat32 || dtype == precisions_.narrow_type();
 }
 
 Layout Placement::own_layout(DType dtype, const Shape& shape, Arrangement arrangement) const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/step.h"
-#include "ir/graph.h"
+#include "engine/precisions.h"
 
 namespace planish {
 
@@ -20,8 +20,8 @@ Arrangement input_arrangement(const Node& node, size_t index);
 
 class Placement {
  public:
-  // `nodes` are the graph's, sorted. `pixel_alignment` is in bytes.
-  Placement(const Graph& graph, std::span<Node* const> nodes, Precision precision, int64_t pixel_alignment);
+  // `nodes` are the graph's, sorted. `precisions` must outlive this. `pixel_alignment` is in bytes.
+  Placement(const Graph& graph, std::span<Node* const> nodes, const Precisions& precisions, int64_t pixel_alignment);
 
   // Unset for a constant, and for a view that is read through to its source.
   const std::optional<Place>& of(const Value* value) const { return places_[value->id]; }
@@ -43,7 +43,7 @@ class Placement {
   Layout own_layout(DType dtype, const Shape& shape, Arrangement arrangement) const;
 
   const Graph& graph_;
-  const Precision precision_;
+  const Precisions& precisions_;
   const int64_t pixel_alignment_;
   // By Value::id.
   const std::vector<DType> storage_;

@@ -63,20 +63,17 @@ LayerInfo describe(const PreparedStep& prepared) {
           .bytes = bytes_moved(step)};
 }
 
-Planner::Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic,
+Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bool dynamic,
                  std::shared_ptr<TuningSession> session)
     : target_(target),
-      precision_(precision),
+      precisions_(std::move(precisions)),
       dynamic_(dynamic),
       weights_(weights),
       session_(session ? std::move(session) : std::make_shared<TuningSession>(target)) {}
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph);
-  const TargetTraits& traits = target_.traits();
-  Schedule made = make_schedule(graph, traits.stores_narrow ? precision_ : Precision::kFp32, traits.pixel_alignment);
-  for (Step& step : made.steps) step.precision = precision_;
-  return made;
+  return make_schedule(graph, precisions_, target_.traits().pixel_alignment);
 }
 
 void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {

@@ -3,14 +3,14 @@
 
 #include "backend/tuner.h"
 #include "engine/plan.h"
-#include "ir/graph.h"
+#include "engine/precisions.h"
 
 namespace planish {
 
 class Planner {
  public:
-  // `precision` is one that the target has. Without a session, tactics are tried in this process.
-  Planner(Target& target, WeightStore& weights, Precision precision, bool dynamic,
+  // `precisions` are for this target. Without a session, tactics are tried in this process.
+  Planner(Target& target, WeightStore& weights, Precisions precisions, bool dynamic,
           std::shared_ptr<TuningSession> session = nullptr);
 
   Schedule schedule(Graph graph) const;
@@ -31,7 +31,7 @@ class Planner {
   std::string_view preferred(const std::string& role) const;
 
   Target& target_;
-  const Precision precision_;
+  const Precisions precisions_;
   const bool dynamic_;
   WeightStore& weights_;
   const std::shared_ptr<TuningSession> session_;

@@ -18,8 +18,8 @@ namespace {
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, Precision precision, int64_t pixel_alignment)
-      : graph_(graph), precision_(precision), placement_(graph, nodes_, precision, pixel_alignment) {}
+  Scheduler(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment)
+      : graph_(graph), precisions_(precisions), placement_(graph, nodes_, precisions, pixel_alignment) {}
 
   Schedule run() {
     for (const Value* input : graph_.inputs()) {
@@ -27,11 +27,11 @@ class Scheduler {
       copy_if_output(input);
     }
     for (const Node* node : nodes_) {
-      origins_ = &node->origins;
+      node_ = node;
       add_node(*node);
       for (const Value* output : node->outputs) copy_if_output(output);
     }
-    origins_ = nullptr;
+    node_ = nullptr;
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
       const Value* output = graph_.outputs()[i];
       schedule_.outputs.push_back(output->type);
@@ -89,10 +89,11 @@ class Scheduler {
   }
 
   std::optional<DType> required_type(const Node& node, size_t index) const {
-    if (node.op.as<Attention>()) return index == Attention::kMask ? DType::kFloat32 : activation_type(precision_);
+    if (precisions_.is_wide(node) && computes_as_float32(node.inputs[index]->dtype())) return DType::kFloat32;
+    if (node.op.as<Attention>()) return index == Attention::kMask ? DType::kFloat32 : precisions_.narrow_type();
     const bool narrow = node.op.as<Conv>() && input_arrangement(node, index) == Arrangement::kPixels &&
                         computes_as_float32(node.inputs[index]->dtype());
-    return narrow ? std::optional(activation_type(precision_)) : std::nullopt;
+    return narrow ? std::optional(precisions_.narrow_type()) : std::nullopt;
   }
 
   // Gives axes of extent 1 the strides that they would have if they were longer.
@@ -175,8 +176,8 @@ class Scheduler {
   }
 
   void add_step(Step step) {
-    step.precision = precision_;
-    if (origins_) step.origins = *origins_;
+    step.precision = node_ ? precisions_.of(*node_) : precisions_.usual();
+    if (node_) step.origins = node_->origins;
     schedule_.steps.push_back(std::move(step));
   }
 
@@ -202,18 +203,18 @@ class Scheduler {
   }
 
   const Graph& graph_;
-  const Precision precision_;
+  const Precisions& precisions_;
   const std::vector<Node*> nodes_ = graph_.sorted_nodes();
   Placement placement_;
-  const std::vector<std::string>* origins_ = nullptr;  // Of the node being scheduled.
+  const Node* node_ = nullptr;  // The one being scheduled.
   std::map<std::tuple<int, Arrangement, DType>, Place> copies_;
   Schedule schedule_;
 };
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, Precision precision, int64_t pixel_alignment) {
-  return Scheduler(graph, precision, pixel_alignment).run();
+Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment) {
+  return Scheduler(graph, precisions, pixel_alignment).run();
 }
 
 }  // namespace planish

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "backend/schedule.h"
-#include "ir/graph.h"
+#include "engine/precisions.h"
 
 namespace planish {
 
 // Keeps the promises of step.h, adding copies where it must. `pixel_alignment` is in bytes.
-Schedule make_schedule(const Graph& graph, Precision precision, int64_t pixel_alignment);
+Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment);
 
 }  // namespace planish

@@ -16,11 +16,6 @@ namespace {
 
 bool is_matrix_op(const Node& node) { return node.op.as<Conv>() || node.op.as<MatMul>() || node.op.as<Attention>(); }
 
-bool is_multiplied_by(const Value* value, const Node* user) {
-  return is_matrix_op(*user) && (user->inputs[0] == value || user->inputs[1] == value ||
-                                 (user->op.as<Attention>() && user->inputs[2] == value));
-}
-
 // The squares and sums of a norm that was exported in pieces overflow float16 long before its input does.
 bool is_statistic(const Value* value) {
   const auto reduces = [](const Node* user) { return user->op.as<Reduce>() != nullptr; };
@@ -30,6 +25,11 @@ bool is_statistic(const Value* value) {
 
 }  // namespace
 
+bool is_multiplied_by(const Value* value, const Node* user) {
+  return is_matrix_op(*user) && (user->inputs[0] == value || user->inputs[1] == value ||
+                                 (user->op.as<Attention>() && user->inputs[2] == value));
+}
+
 bool is_mask(const Node& node, size_t input) { return input == Attention::kMask && node.op.as<Attention>(); }
 
 bool is_stem(const Node& node) {
@@ -37,7 +37,7 @@ bool is_stem(const Node& node) {
   return conv && conv->groups == 1 && node.inputs[0]->shape()[1] <= kStemChannels;
 }
 
-std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> nodes, Precision precision) {
+std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> nodes, const Precisions& precisions) {
   std::vector<bool> after(graph.value_count());   // A matrix op or a Norm, which bounds it, leads to it.
   std::vector<bool> before(graph.value_count());  // It leads to one.
   const auto any = [](const std::vector<Value*>& values, const std::vector<bool>& flags) {
@@ -61,9 +61,11 @@ std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> node
       const auto multiplies = [&](const Node* user) { return is_multiplied_by(value, user); };
       const bool only_multiplied = std::all_of(value->users.begin(), value->users.end(), multiplies);
       const bool between = after[value->id] && !is_statistic(value);
-      const bool narrow = before[value->id] && !value->is_output && (between || only_multiplied);
+      const auto is_wide = [&](const Node* user) { return precisions.is_wide(*user); };
+      const bool kept_wide = precisions.keeps_wide_results(*node) || std::ranges::any_of(value->users, is_wide);
+      const bool narrow = before[value->id] && !value->is_output && !kept_wide && (between || only_multiplied);
       const bool as_declared = !computes_as_float32(value->dtype()) || node->op.as<Plugin>();
-      types[value->id] = as_declared ? value->dtype() : narrow ? activation_type(precision) : DType::kFloat32;
+      types[value->id] = as_declared ? value->dtype() : narrow ? precisions.narrow_type() : DType::kFloat32;
     }
   }
   return types;

@@ -85,6 +85,16 @@ void add_common_flags(Grammar& grammar, CommonFlags& flags) {
                   flags.precision = precision_named(text);
                   if (!flags.precision) refuse("--precision", text, "fp32, tf32, fp16, bf16 or int8");
                 });
+  grammar
+      .value("--layer-precision", "PATTERN:fp32", "The precision of the nodes whose names match, as in a shell",
+             [&flags](const std::string& text) {
+               const size_t colon = text.rfind(':');
+               const std::optional<Precision> precision = precision_named(text.substr(colon + 1));
+               if (colon == std::string::npos || !precision)
+                 refuse("--layer-precision", text, "a pattern and a precision, such as '/head/*:fp32'");
+               flags.layer_precisions.push_back({text.substr(0, colon), *precision});
+             })
+      .kind = Flag::Kind::kRepeated;
   grammar.number("--threads", "CPU threads (default: one a core)", flags.runtime.threads, 0, kMaxThreads);
   add_shapes(grammar, "--shape", "The shape to tune a dynamic input at", flags.profiles, &Profile::opt);
   add_shapes(grammar, "--min-shape", "Its smallest shape", flags.profiles, &Profile::min);

@@ -120,9 +120,9 @@ void PipelineFlags::add_to(Grammar& grammar) {
   add_detector_flags(grammar, options_);
 }
 
-void PipelineFlags::require_consistent() const {
+void PipelineFlags::require_consistent(bool has_pictures) const {
   if (frames_.size && !frames_.format) throw UsageError("--frame-size needs --frames");
-  if (!nms_ && !frames_.format && options_ != vision::DetectOptions())
+  if (!nms_ && !frames_.format && !has_pictures && options_ != vision::DetectOptions())
     throw UsageError("the flags of a detector need --nms or --frames");
 }
 

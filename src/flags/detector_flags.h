@@ -13,7 +13,8 @@ void add_detector_flags(Grammar& grammar, vision::DetectOptions& options);
 class PipelineFlags {
  public:
   void add_to(Grammar& grammar);
-  void require_consistent() const;
+  void require_consistent(bool has_pictures = false) const;  // Pictures to pre-process give the detector's flags a use.
+  const vision::DetectOptions& detector() const { return options_; }
   void apply(Blueprint& blueprint) const;
 
  private:

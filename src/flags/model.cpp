@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "engine/precisions.h"
 #include "import/onnx/edit.h"
 #include "import/onnx/lower.h"
 
@@ -24,6 +25,13 @@ bool merge_shapes(const onnx::Model& model, const Shapes& given, std::string_vie
     if (can_vary(input)) kept[input.name] = shape;
   }
   return kept != before;
+}
+
+bool names_a_node(const LayerPrecision& rule, const onnx::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const onnx::Node& node) {
+    const auto inside = [&](const onnx::Graph* body) { return names_a_node(rule, *body); };
+    return matches(rule, node.name) || std::ranges::any_of(onnx::subgraphs_of(node), inside);
+  });
 }
 
 void convert_outputs(const std::map<std::string, DType>& types, onnx::Model& model) {
@@ -108,6 +116,14 @@ bool apply_flags(const CommonFlags& flags, Blueprint& blueprint) {
     changed = true;
   }
   if (flags.workspace) changed |= std::exchange(options.workspace, flags.workspace) != flags.workspace;
+  for (const LayerPrecision& rule : flags.layer_precisions)
+    if (!names_a_node(rule, blueprint.model->graph))
+      fail(
+          "--layer-precision: no node's name matches \"{}\". `planish bench --profile` and `planish view` show the "
+          "names",
+          rule.pattern);
+  if (!flags.layer_precisions.empty())
+    changed |= std::exchange(options.layer_precisions, flags.layer_precisions) != flags.layer_precisions;
   if (flags.precision) {
     changed |= !is_built_with(blueprint, *flags.precision);
     options.precision = flags.precision;

@@ -20,6 +20,7 @@ struct CommonFlags {
   std::string weights;  // Of a Darknet cfg.
   bool json = false;
   std::optional<Precision> precision;
+  std::vector<LayerPrecision> layer_precisions;
   std::optional<int64_t> workspace;
   // In both, an empty name stands for the model's only input. There is always a profile, though it may be empty.
   std::vector<Profile> profiles = {{}};

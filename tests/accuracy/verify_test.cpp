@@ -68,12 +68,12 @@ class NarrowTarget final : public Target {
   TargetTraits traits_{.device = "cpu", .pixel_alignment = 16, .host_memory = true};
 };
 
-std::vector<Finding> trace(Target& target, Graph graph, Precision precision, TraceOptions options) {
+std::vector<Finding> trace(Target& target, Graph graph, const Precisions& precisions, TraceOptions options) {
   std::vector<Tracer::Twin> inputs;
   for (const Tensor& input : testing::random_inputs(graph)) inputs.push_back({input, input});
   WeightStore weights(target);
   Tracer tracer(target, options);
-  tracer.run(*Planner(target, weights, precision, false).tune(std::move(graph), false, {}), inputs);
+  tracer.run(*Planner(target, weights, precisions, false).tune(std::move(graph), false, {}), inputs);
   return tracer.findings();
 }
 
@@ -99,6 +99,40 @@ TEST(Trace, NamesTheLayerThatOverflows) {
   EXPECT_THAT(found[0].layer.nodes, ElementsAre("b"));
   EXPECT_GT(found[0].deviation.largest_expected, 65504);
   EXPECT_TRUE(trace(target, chain({1e3, 1e3, 1e-3, 1e-3}), Precision::kBf16, {5e-2, 5e-2, true}).empty());
+}
+
+TEST(Precisions, WhatIsKeptWideDoesNotOverflow) {
+  NarrowTarget target;
+  const auto findings = [&](const BuildOptions& options) {
+    return trace(target, chain({1e3, 1e3, 1e-3, 1e-3}), {target, Precision::kFp16, options}, {1e-2, 1e-2, true});
+  };
+  EXPECT_TRUE(findings({.overflows = {.results = {"b"}, .factors = {"c"}}}).empty());
+  EXPECT_TRUE(findings({.layer_precisions = {{"[bc]", Precision::kFp32}}}).empty());
+  EXPECT_THAT(findings({.overflows = {.results = {"b"}}}).at(0).layer.nodes, ElementsAre("c"));
+  EXPECT_THAT(
+      findings({.layer_precisions = {{"*", Precision::kFp32}, {"b", Precision::kFp16}, {"c", Precision::kFp16}}})
+          .at(0)
+          .layer.nodes,
+      ElementsAre("b"));
+}
+
+TEST(Precisions, AWideLayerTouchesNothingNarrow) {
+  NarrowTarget target;
+  WeightStore weights(target);
+  const Precisions mixed(target, Precision::kFp16, {.layer_precisions = {{"*[0369]", Precision::kFp32}}});
+  std::map<Precision, int> seen;
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    EXPECT_TRUE(trace(target, testing::random_graph(seed), mixed, {0.1, 1e-2, true}).empty()) << seed;
+    for (const Step& step : Planner(target, weights, mixed, false).schedule(testing::random_graph(seed)).steps) {
+      if (step.op.name() == "Pointwise") continue;  // It converts.
+      ++seen[step.precision];
+      for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs})
+        for (const Operand& operand : *operands)
+          EXPECT_TRUE(step.precision == Precision::kFp16 || operand.dtype != DType::kFloat16) << signature(step);
+    }
+  }
+  EXPECT_GT(seen[Precision::kFp32], 20);
+  EXPECT_GT(seen[Precision::kFp16], 20);
 }
 
 TEST(Trace, TellsAWrongTacticFromRounding) {

@@ -1,4 +1,4 @@
-"""planish verify."""
+"""planish verify, and the ways to keep layers wide."""
 
 import json
 
@@ -47,6 +47,64 @@ def test_an_overflow_is_named(gpu, verify, tmp_path):
     (finding,) = verify("net.onnx", "--precision", "fp16", "--bisect", status=1)["findings"]
     assert finding["cause"] == "overflow" and "product1" in finding["nodes"]
     assert verify("net.onnx", "--precision", "bf16")["ok"]
+
+
+def save_residual_stream(path):
+    """As in T5, the stream is large, and only norms read it."""
+    g = Graph()
+    x = g.input("x", [24, 16])
+    for number, scale in enumerate([1, 3e3, 1]):
+        normed = g.LayerNormalization(x, np.ones(16, np.float32), name=f"norm{number}")
+        hidden = g.Relu(g.MatMul(normed, noise(16, 16, seed=number) * np.float32(30), name=f"up{number}"))
+        x = g.Add(x, g.MatMul(hidden, noise(16, 16, seed=9) * np.float32(scale), name=f"down{number}"))
+    onnx.save(g.model(g.LayerNormalization(x, np.ones(16, np.float32)), opset=17), path)
+
+
+@pytest.mark.parametrize(
+    ("save", "kept"),
+    [
+        (lambda path: save_chain(path, [1e3, 1e3, 1e-3, 1e-3]), [("result", "product1"), ("factor", "product2")]),
+        (lambda path: save_chain(path, [1e-3, 1e6, 1e-3]), [("factor", "product1")]),
+        (save_residual_stream, [("result", "down1")]),
+        (lambda path: save_chain(path, [1, 1]), []),
+    ],
+    ids=["activations", "weights", "stream", "nothing"],
+)
+def test_samples_keep_wide_just_what_would_overflow(save, kept, device, planish, verify, tmp_path):
+    save(tmp_path / "net.onnx")
+    np.save(tmp_path / "x.npy", noise(24, 16))
+    flags = ("--device", device, "--precision", "fp16", "--no-tune", "--json")
+    report = json.loads(planish("build", "net.onnx", "-o", "e", "--calib", "x=x.npy", *flags).stdout)
+    assert [(one["tensor"], one["nodes"][0]) for one in report["kept_wide"]] == kept
+    assert verify("e", "--device", device, "--input", "x=x.npy")["ok"]
+
+
+def test_pictures_are_samples_too(planish):
+    build = ("build", EXAMPLE, "-o", "e", "--device", "cpu", "--no-tune", "--calib", ROOT / "examples")
+    assert "stay well inside float16" in planish(*build, "--precision", "fp16", "--nms").stdout
+    assert "--precision fp16" in planish(*build, status=2).stderr
+
+
+def test_layers_are_made_wide_by_name(device, planish, verify, tmp_path):
+    save_chain(tmp_path / "net.onnx", [1e3, 1e3, 1e-3, 1e-3])
+    build = (
+        "build",
+        "net.onnx",
+        "-o",
+        "e",
+        "--device",
+        device,
+        "--precision",
+        "fp16",
+        "--no-tune",
+        "--layer-precision",
+    )
+    planish(*build, "product[12]:fp32")
+    assert b'"pattern":"product[12]"' in (tmp_path / "e").read_bytes()
+    assert verify("e", "--device", device)["ok"]
+    assert "no node's name matches" in planish(*build, "head*:fp32", status=1).stderr
+    assert "--precision bf16" in planish(*build, "product1:bf16", status=1).stderr
+    planish(*build, "product1", status=2)
 
 
 def test_a_nan_of_the_model_is_found_past_a_shape_that_depends_on_data(device, verify, tmp_path):

@@ -69,11 +69,11 @@ std::optional<Precision> precision_for(const TrtexecFlags& flags, const Blueprin
   if (flags.constraints == "none" && !flags.layer_types.empty()) {
     log_warning("--layerPrecisions and --layerOutputTypes have no effect without --precisionConstraints");
   } else if (flags.layer_types.contains("fp32") && !wide) {
-    log_warning("Planish has one precision for an engine. Some layers must be FP32, so all are");
+    log_warning("Some layers must be FP32, so all are. `planish build --layer-precision` sets single layers");
     precision = Precision::kFp32;
     wide = true;
   } else if (!flags.layer_types.empty()) {
-    log_warning("Planish has one precision for an engine, and does not narrow single layers");
+    log_warning("Planish does not narrow single layers");
   }
   return wide && flags.tf32 && on_gpu ? Precision::kTf32 : precision;
 }

@@ -1,13 +1,14 @@
 // planish build: tunes a model, saves the engine and reports on it.
 #include <filesystem>
 
+#include "accuracy/overflow.h"
 #include "base/log.h"
 #include "engine/context.h"
 #include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/inputs.h"
 #include "planish/json.h"
+#include "planish/samples.h"
 #include "planish/text.h"
 
 namespace planish::cli {
@@ -69,14 +70,26 @@ void add_fallback_rows(const Fallbacks& fallbacks, std::vector<std::vector<std::
   if (fallbacks.layers.size() > kFallbacksListed) rows.push_back({"", "`planish bench --profile` lists the rest"});
 }
 
-void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::string& path, int64_t file_bytes,
-                  bool tuned) {
+using KeptWide = std::optional<std::vector<accuracy::Overflow>>;  // Unset if there are no samples.
+
+void add_overflow_rows(const KeptWide& overflows, std::vector<std::vector<std::string>>& rows) {
+  if (!overflows) return;
+  rows.push_back({"Kept wide", overflows->empty() ? "nothing: the samples stay well inside float16"
+                                                  : "for fp16, as the samples reach"});
+  for (const accuracy::Overflow& one : *overflows)
+    rows.push_back({"", fmt::format("{:>9.3g}  {} of {}", one.largest, one.factor ? "a factor" : "the result",
+                                    nodes_text({.nodes = one.nodes}))});
+}
+
+void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWide& overflows, const std::string& path,
+                  int64_t file_bytes, bool tuned) {
   const BuildReport& report = engine.report();
   std::vector<std::vector<std::string>> rows = {
       {"Target", device_text(report)},
       {tuned ? "Tuned at" : "Not tuned", shapes_text(engine.interface().inputs, report.input_shapes)},
       {"Layers", fmt::format("{} fused into {}", count_text(static_cast<int64_t>(report.model_nodes), "node"),
                              count_text(std::ssize(report.layers), "layer"))}};
+  add_overflow_rows(overflows, rows);
   add_fallback_rows(fallbacks, rows);
   rows.push_back({"Memory", memory_text(report)});
   rows.push_back(
@@ -86,13 +99,33 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const std::s
 
 struct BuildFlags {
   std::string output;
+  std::vector<std::string> samples;
+  int most_images = 128;
   PipelineFlags pipeline;
+
+  bool has_pictures() const {
+    return !std::ranges::all_of(samples, [](const std::string& x) { return x.ends_with(".npy"); });
+  }
 };
 
+KeptWide calibrate(OpenModel& model, const BuildFlags& flags) {
+  if (flags.samples.empty()) return std::nullopt;
+  Blueprint& blueprint = model.blueprint;
+  if (blueprint.options.precision != Precision::kFp16) throw UsageError("--calib needs --precision fp16");
+  const Samples samples = flags.has_pictures()
+                              ? picture_samples(blueprint, flags.samples, flags.pipeline.detector(), flags.most_images)
+                              : tensor_samples(blueprint, flags.samples);
+  std::vector<accuracy::Overflow> found =
+      accuracy::find_overflows(*blueprint.model, samples.sets, model.runtime.threads);
+  blueprint.options.overflows = accuracy::nodes_of(found);
+  return found;
+}
+
 int build(const CommonFlags& common, const BuildFlags& flags) {
-  flags.pipeline.require_consistent();
+  flags.pipeline.require_consistent(flags.has_pictures());
   OpenModel model = open_model(common);
   require_writable(flags.output, common);
+  const KeptWide overflows = calibrate(model, flags);
   flags.pipeline.apply(model.blueprint);
   const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
   save_blueprint(engine.blueprint(), flags.output);
@@ -100,13 +133,18 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
   const Fallbacks fallbacks = measure_fallbacks(engine);
   if (!common.json) {
-    print_report(engine, fallbacks, flags.output, file_bytes, common.runtime.tune);
+    print_report(engine, fallbacks, overflows, flags.output, file_bytes, common.runtime.tune);
     return kDone;
   }
   Json result = {{"engine", flags.output}, {"engine_bytes", file_bytes}};
   result.update(report_json(engine.report(), engine.interface().inputs));
   Json& list = result["fallbacks"] = Json::array();
   for (const auto& [layer, seconds] : fallbacks.layers) list.push_back(layer_json(layer, seconds));
+  if (overflows) {
+    Json& wide = result["kept_wide"] = Json::array();
+    for (const accuracy::Overflow& one : *overflows)
+      wide.push_back({{"tensor", one.factor ? "factor" : "result"}, {"nodes", one.nodes}, {"largest", one.largest}});
+  }
   print_json(result);
   return kDone;
 }
@@ -116,6 +154,9 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
 Action build_command(Grammar& grammar) {
   const auto flags = std::make_shared<BuildFlags>();
   grammar.path("-o,--output", "ENGINE", "The file to write", flags->output).required = true;
+  grammar.repeated("--calib", "SOURCE", "Pictures, or NAME=FILE.npy: keep wide what would overflow fp16 on them",
+                   flags->samples);
+  grammar.number("--max-images", "Take no more pictures than this", flags->most_images, 1, 100'000);
   flags->pipeline.add_to(grammar);
   return [flags](const CommonFlags& common) { return build(common, *flags); };
 }

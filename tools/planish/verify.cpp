@@ -8,11 +8,9 @@
 #include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/inputs.h"
 #include "planish/json.h"
+#include "planish/samples.h"
 #include "planish/text.h"
-#include "stream/sources.h"
-#include "vision/network_inputs.h"
 
 namespace planish::cli {
 namespace {
@@ -29,11 +27,6 @@ struct VerifyFlags {
   vision::DetectOptions detector;
 };
 
-struct Sample {
-  std::string name;
-  InputSet inputs;
-};
-
 struct Explanation {
   std::string cause;
   std::vector<std::string> nodes;
@@ -44,39 +37,21 @@ struct Explanation {
 
 struct Verdict {
   double tolerance = 0;
-  std::vector<Deviation> outputs;   // The worst over the samples.
-  const Sample* failure = nullptr;  // The first that is past the tolerance.
+  std::vector<Deviation> outputs;  // The worst over the samples.
+  std::optional<size_t> failure;   // The first sample that is past the tolerance.
   std::vector<Explanation> explanations;
 };
 
-std::vector<Sample> pictures_for(const Blueprint& blueprint, const VerifyFlags& flags) {
-  const vision::Recipe recipe(blueprint, flags.detector);
-  if (recipe.had_frames)
-    fail("this engine takes frames: give one with --input, or verify the model that it was built from");
-  const stream::Sources sources = stream::list_sources(flags.images, "");
-  if (!sources.problems.empty()) fail("{}", sources.problems[0]);
-  std::vector<Sample> samples;
-  for (const stream::Source& source : sources.all)
-    if (source.kind == stream::Source::Kind::kPicture && std::ssize(samples) < flags.most_images)
-      samples.push_back({source.name, vision::network_inputs(recipe, vision::load_image(source.location))});
-  if (samples.empty()) fail("--images names no JPEG or PNG file");
-  return samples;
+Samples given_samples(const Blueprint& blueprint, const VerifyFlags& flags) {
+  if (!flags.images.empty()) return picture_samples(blueprint, flags.images, flags.detector, flags.most_images);
+  return flags.inputs.empty() ? Samples() : tensor_samples(blueprint, flags.inputs);
 }
 
-std::vector<Sample> given_samples(const Blueprint& blueprint, const VerifyFlags& flags) {
-  if (!flags.images.empty()) return pictures_for(blueprint, flags);
-  std::vector<Sample> samples;
-  if (!flags.inputs.empty())
-    for (InputSet& set : load_checked_sets(blueprint, flags.inputs))
-      samples.push_back({fmt::format("set {} of the inputs", samples.size() + 1), std::move(set)});
-  return samples;
-}
-
-Sample generated_sample(const Engine& engine) {
-  Sample sample{"generated input"};
+Samples generated_sample(const Engine& engine) {
+  InputSet set;
   for (const TensorInfo& input : engine.interface().inputs)
-    sample.inputs.push_back(generate_input({input.dtype, engine.report().input_shapes[sample.inputs.size()]}));
-  return sample;
+    set.push_back(generate_input({input.dtype, engine.report().input_shapes[set.size()]}));
+  return {{"generated input"}, {set}};
 }
 
 Explanation explanation_of(const accuracy::Finding& finding) {
@@ -88,9 +63,11 @@ Explanation explanation_of(const accuracy::Finding& finding) {
     return Explanation{cause, layer.nodes, layer.tactic, deviation.error, text};
   };
   if (finding.cause == Cause::kOverflow)
-    return because("overflow", fmt::format("is the first that is not finite, in {}, where the references reach {:.3g}. "
-                                           "float16 ends at 65504; --precision bf16 has the range of fp32",
-                                           count_text(deviation.not_finite, "element"), deviation.largest_expected));
+    return because(
+        "overflow",
+        fmt::format("is the first that is not finite, in {}, where the references reach {:.3g}. "
+                    "float16 ends at 65504: give this data to `planish build --calib`, or use --precision bf16",
+                    count_text(deviation.not_finite, "element"), deviation.largest_expected));
   if (finding.cause == Cause::kModel)
     return because("model",
                    "is the first with NaNs. The references give them too, so look at the model and its inputs");
@@ -126,25 +103,26 @@ std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, d
   return found;
 }
 
-Verdict judge(const Engine& engine, std::span<const Sample> samples, const VerifyFlags& flags) {
+Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& flags) {
   const onnx::Model& model = *engine.blueprint().model;
   Verdict verdict{flags.tolerance > 0 ? flags.tolerance : accuracy::usual_tolerance(model, engine.report().precision),
                   std::vector<Deviation>(engine.interface().outputs.size())};
   Context context(engine);
-  for (const Sample& sample : samples) {
-    progress("running the references", &sample - samples.data(), samples.size());
-    const std::vector<Tensor> found = context.run(sample.inputs);
-    const std::vector<Tensor> expected = onnx::interpret(model, sample.inputs);
+  for (size_t k = 0; k < samples.sets.size(); ++k) {
+    progress("running the references", k, samples.sets.size());
+    const std::vector<Tensor> found = context.run(samples.sets[k]);
+    const std::vector<Tensor> expected = onnx::interpret(model, samples.sets[k]);
     for (size_t i = 0; i < found.size(); ++i) {
       verdict.outputs[i].keep_worst(accuracy::deviation_of(found[i], expected[i]));
-      if (!verdict.failure && !verdict.outputs[i].within(verdict.tolerance)) verdict.failure = &sample;
+      if (!verdict.failure && !verdict.outputs[i].within(verdict.tolerance)) verdict.failure = k;
     }
   }
-  if (verdict.failure) verdict.explanations = explain(engine, verdict.failure->inputs, verdict.tolerance, flags.bisect);
+  if (verdict.failure)
+    verdict.explanations = explain(engine, samples.sets[*verdict.failure], verdict.tolerance, flags.bisect);
   return verdict;
 }
 
-std::string verdict_text(const Engine& engine, std::span<const Sample> samples, const Verdict& verdict, bool bisected) {
+std::string verdict_text(const Engine& engine, const Samples& samples, const Verdict& verdict, bool bisected) {
   std::vector<std::vector<std::string>> rows = {
       {"output", "error", "largest difference", "largest value", "not finite", ""}};
   for (const Deviation& output : verdict.outputs)
@@ -152,11 +130,12 @@ std::string verdict_text(const Engine& engine, std::span<const Sample> samples, 
                     fmt::format("{:.3g}", output.largest_difference), fmt::format("{:.3g}", output.largest_expected),
                     std::to_string(std::max(output.not_finite, output.nans)),
                     output.within(verdict.tolerance) ? "ok" : "FAILS"});
-  std::string text = fmt::format("{}, against the references on {}\n{}", device_text(engine.report()),
-                                 samples.size() == 1 ? samples[0].name : count_text(std::ssize(samples), "sample"),
-                                 table_text("<>>>><", rows));
+  std::string text =
+      fmt::format("{}, against the references on {}\n{}", device_text(engine.report()),
+                  samples.sets.size() == 1 ? samples.names[0] : count_text(std::ssize(samples.sets), "sample"),
+                  table_text("<>>>><", rows));
   if (!verdict.failure) return text + fmt::format("Within the tolerance of {:.2g}.\n", verdict.tolerance);
-  text += fmt::format("Past the tolerance of {:.2g} on {}.\n", verdict.tolerance, verdict.failure->name);
+  text += fmt::format("Past the tolerance of {:.2g} on {}.\n", verdict.tolerance, samples.names[*verdict.failure]);
   for (const Explanation& explanation : verdict.explanations) text += explanation.text + "\n";
   if (verdict.explanations.empty())
     text += bisected ? "No one layer, tactic or rewrite is past it alone.\n"
@@ -181,7 +160,7 @@ Json verdict_json(const Engine& engine, size_t samples, const Verdict& verdict) 
                         {one.cause == "rewrite" ? "rewrite" : "tactic", one.culprit},
                         {"error", one.error},
                         {"message", one.text}});
-  return {{"ok", verdict.failure == nullptr},
+  return {{"ok", !verdict.failure},
           {"tolerance", verdict.tolerance},
           {"samples", samples},
           {"device", engine.report().device},
@@ -192,14 +171,14 @@ Json verdict_json(const Engine& engine, size_t samples, const Verdict& verdict) 
 
 int verify(const CommonFlags& common, const VerifyFlags& flags) {
   OpenModel model = open_model(common);
-  std::vector<Sample> samples = given_samples(model.blueprint, flags);
-  for (size_t i = 0; !samples.empty() && i < samples[0].inputs.size(); ++i)
-    tune_at(model, i, samples[0].inputs[i].shape());
+  Samples samples = given_samples(model.blueprint, flags);
+  for (size_t i = 0; !samples.sets.empty() && i < samples.sets[0].size(); ++i)
+    tune_at(model, i, samples.sets[0][i].shape());
   const Engine engine(std::move(model.blueprint), model.runtime);
-  if (samples.empty()) samples.push_back(generated_sample(engine));
+  if (samples.sets.empty()) samples = generated_sample(engine);
   const Verdict verdict = judge(engine, samples, flags);
   if (common.json) {
-    print_json(verdict_json(engine, samples.size(), verdict));
+    print_json(verdict_json(engine, samples.sets.size(), verdict));
   } else {
     print(verdict_text(engine, samples, verdict, flags.bisect));
   }

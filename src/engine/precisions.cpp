@@ -1,0 +1,46 @@
+#include "engine/precisions.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace planish {
+
+bool matches(const LayerPrecision& rule, const std::string& node) {
+  return rule.pattern == node || fnmatch(rule.pattern.c_str(), node.c_str(), 0) == 0;
+}
+
+Precisions::Precisions(const Target& target, Precision wanted, const BuildOptions& options)
+    : usual_(target.precision_for(wanted)),
+      wide_(target.precision_for(Precision::kTf32)),
+      stores_narrow_(target.traits().stores_narrow),
+      rules_(options.layer_precisions),
+      overflows_(usual_ == Precision::kFp16 ? options.overflows : Overflows()) {
+  for (LayerPrecision& rule : rules_) {
+    if (rule.precision != wanted && rule.precision != Precision::kFp32 && rule.precision != Precision::kTf32)
+      fail(
+          "--layer-precision {0}:{1} does not suit an engine in {2}: a layer is in fp32, in tf32 or in the engine's "
+          "precision. Build with --precision {1}, and name the other layers",
+          rule.pattern, name_of(rule.precision), name_of(wanted));
+    rule.precision = target.precision_for(rule.precision);
+  }
+}
+
+Precision Precisions::of(const Node& node) const {
+  static_assert(Precision::kFp32 < Precision::kTf32 && Precision::kTf32 < Precision::kFp16);
+  std::optional<Precision> widest;
+  for (const std::string& name : node.origins) {
+    Precision own = overflows_.factors.contains(name) ? wide_ : usual_;
+    for (const LayerPrecision& rule : rules_)
+      if (matches(rule, name)) own = rule.precision;
+    widest = std::min(widest.value_or(own), own);
+  }
+  return widest.value_or(usual_);
+}
+
+bool Precisions::keeps_wide_results(const Node& node) const {
+  return is_wide(node) ||
+         std::ranges::any_of(node.origins, [&](const std::string& name) { return overflows_.results.contains(name); });
+}
+
+}  // namespace planish
