@@ -277,9 +277,10 @@ def test_a_run_releases_the_gil():
 def test_the_library_exports_only_the_c_api_and_survives_null(program):
     path = program.parents[1] / "lib/libplanish.so"
     exported = set(subprocess.check_output(["nm", "-D", "--defined-only", "-j", path], text=True).split())
-    assert exported == set(re.findall(r"\b(planish_\w+)\(", (ROOT / "include/planish/planish.h").read_text()))
+    headers = "".join((ROOT / "include/planish" / name).read_text() for name in ("planish.h", "graph.h"))
+    assert exported == set(re.findall(r"\b(planish_\w+)\(", headers))
     library = ctypes.CDLL(path)
     library.planish_last_error.restype = ctypes.c_char_p
-    for name in re.findall(r"^PlanishStatus (\w+)", (ROOT / "include/planish/planish.h").read_text(), re.MULTILINE):
+    for name in re.findall(r"^PlanishStatus (\w+)", headers, re.MULTILINE):
         assert getattr(library, name)(*[None] * 5) == 2, name
         assert b"is null" in library.planish_last_error()

@@ -63,7 +63,7 @@ def save_residual_stream(path):
 @pytest.mark.parametrize(
     ("save", "kept"),
     [
-        (lambda path: save_chain(path, [1e3, 1e3, 1e-3, 1e-3]), [("result", "product1"), ("factor", "product2")]),
+        (lambda path: save_chain(path, [1e3, 1e3, 1e-4, 1e-3]), [("result", "product1"), ("factor", "product2")]),
         (lambda path: save_chain(path, [1e-3, 1e6, 1e-3]), [("factor", "product1")]),
         (save_residual_stream, [("result", "down1")]),
         (lambda path: save_chain(path, [1, 1]), []),
