@@ -1,5 +1,6 @@
 """Editing a model, and saving it as ONNX. See docs/editing.md."""
 
+import difflib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -47,6 +48,12 @@ class Tensor(NamedTuple):
     consumers: tuple[Node, ...]
 
 
+class _Tensors(dict[str, Tensor]):
+    def __missing__(self, name: str) -> Tensor:
+        nearest = ", ".join(map(_quoted, difflib.get_close_matches(str(name), self, cutoff=0)))
+        raise KeyError(f'the model has no tensor "{name}". The nearest: {nearest}')
+
+
 class _Snapshot(NamedTuple):
     nodes: tuple[Node, ...]
     tensors: dict[str, Tensor]
@@ -77,7 +84,7 @@ def _snapshot(description: Mapping[str, Any]) -> _Snapshot:
         for name in {*node.inputs, *captured}:
             readers.setdefault(name, []).append(node)
     producers = {name: node for node in nodes for name in node.outputs}
-    tensors = {}
+    tensors = _Tensors()
     for x in description["tensors"]:
         name, shape = x["name"], None if x["shape"] is None else tuple(x["shape"])
         tensors[name] = Tensor(name, x["dtype"], shape, x["constant"], producers.get(name), (*readers.get(name, ()),))
@@ -195,7 +202,7 @@ class Graph:
         self.edit(expose=_names(tensors))
 
     def rename(self, names: Mapping[str, str]) -> None:
-        self.edit(rename=[f"{old}={new}" for old, new in names.items()])
+        self.edit(rename=[f"{_quoted(_name(old))}={_quoted(new)}" for old, new in names.items()])
 
     def edit(self, **flags: Any) -> None:
         """Any flags of `planish edit`, such as `dynamic_batch=True` or `input_type={"images": "uint8"}`."""

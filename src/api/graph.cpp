@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/calls.h"
+#include "base/log.h"
 #include "edit/facts.h"
 #include "flags/edit_flags.h"
 #include "import/onnx/writer.h"
@@ -162,7 +163,9 @@ PlanishStatus planish_graph_edit(PlanishGraph* graph, const char* const* options
 }
 
 PlanishStatus planish_graph_clean_up(PlanishGraph* graph) {
-  return guarded([&] { required(graph, "graph")->document.clean_up(); });
+  return guarded([&] {
+    if (const std::string problem = required(graph, "graph")->document.clean_up(); !problem.empty()) notice(problem);
+  });
 }
 
 PlanishStatus planish_graph_simplify(PlanishGraph* graph, const char* const* options) {

@@ -144,6 +144,12 @@ void check_items(const Model& original, const Model& result, const std::vector<s
 
 void make_batch_dynamic(Model& model, bool check, int threads) {
   make_names_unique(model.graph);
+  // A batch may vary only by its declaration, with 1 still in the constants. So it is fixed, and then freed.
+  const auto has_batch = [](const ValueInfo& input) { return input.shape && input.shape->size() >= 2; };
+  if (std::ranges::none_of(model.graph.inputs,
+                           [&](const ValueInfo& x) { return has_batch(x) && x.shape->front().extent > 0; }))
+    for (ValueInfo& input : model.graph.inputs)
+      if (has_batch(input) && input.shape->front().extent < 0) input.shape->front().extent = 1;
   const Model original = model;
   Model wide = model;
   int64_t batch = -1;
@@ -151,7 +157,7 @@ void make_batch_dynamic(Model& model, bool check, int threads) {
   Names freed;
   for (size_t i = 0; i < model.graph.inputs.size(); ++i) {
     ValueInfo& input = wide.graph.inputs[i];
-    if (!input.shape || input.shape->size() < 2) continue;
+    if (!has_batch(input)) continue;
     int64_t& extent = input.shape->front().extent;
     if (batch < 1) batch = extent;
     if (extent < 0 || (extent == batch && batch > 0)) batched.push_back(i);
@@ -160,9 +166,11 @@ void make_batch_dynamic(Model& model, bool check, int threads) {
     freed.push_back(input.name);
   }
   if (batched.empty()) fail("the model has no batch to make dynamic: no input is declared with two axes or more");
-  if (freed.empty()) return;
   Widening(model, wide, batch).run();
-  for (const std::string& name : freed) model.graph.inputs[input_named(model, name)].shape->front() = {-1, "batch"};
+  for (const std::string& name : freed) {
+    onnx::Dimension& axis = model.graph.inputs[input_named(model, name)].shape->front();
+    axis = {-1, axis.symbol.empty() ? "batch" : axis.symbol};
+  }
   forget_after(model.graph, freed);
   const Facts before = Facts::of_all(original);
   wide.graph.nodes = model.graph.nodes;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/log.h"
 #include "base/math.h"
 #include "edit/facts.h"
+#include "edit/signatures.h"
 #include "edit/simplify.h"
 #include "edit/surgery.h"
 #include "edit/trial.h"
@@ -21,8 +23,6 @@ namespace {
 constexpr int64_t kMostInlineBytes = (int64_t{1} << 31) - (1 << 27);  // Protobuf's limit, less room for the graph.
 constexpr int64_t kLeastExternalBytes = 1024;                         // Shape inference cannot read external lists.
 constexpr int64_t kExternalAlignment = 4096;                          // So that a weight can be mapped.
-
-std::string first_line(std::string_view text) { return std::string(text.substr(0, text.find('\n'))); }
 
 // As the process may move to another folder before it saves.
 Names absolute(Names files) {
@@ -67,24 +67,43 @@ bool is_supported(const Node& node) {
   }
 }
 
-// The faults of single nodes, which show even in a model that cannot run as a whole. An op of another domain that
-// Planish lacks may be a plugin of another runtime's.
+// The faults of single nodes, which show even in a model that cannot run as a whole. An op that Planish lacks may be
+// another runtime's.
 void require_no_new_faults(const Model& before, const Model& after, const Facts& facts) {
-  std::set<std::string> known;
-  for (const Node& node : before.graph.nodes) known.insert(node.op_type);
+  const auto fault_of = [](const Facts& known, const Node& node) {
+    const auto fault = known.faults().find(node.outputs.empty() ? "" : node.outputs[0]);
+    return fault != known.faults().end() && is_supported(node) ? fault->second : type_fault(known, node);
+  };
   std::optional<Facts> old;
   for (const Node& node : after.graph.nodes) {
-    if (!is_supported(node)) {
-      if (node.domain.empty() && !known.contains(node.op_type))
-        fail("Planish knows no standard op {}. Give a plugin's op a domain, as in com.example.{}", node.op_type,
-             node.op_type);
-      continue;
-    }
-    const auto fault = facts.faults().find(node.outputs.empty() ? "" : node.outputs[0]);
-    if (fault == facts.faults().end()) continue;
+    const std::string fault = fault_of(facts, node);
+    if (fault.empty()) continue;
     if (!old) old = Facts::of_all(before);
-    if (!old->faults().contains(fault->first)) fail("{}", fault->second);
+    const auto same = std::ranges::find(before.graph.nodes, node.name, &Node::name);
+    if (same == before.graph.nodes.end() || fault_of(*old, *same).empty()) fail("{}", fault);
   }
+}
+
+// What an edit made subgraphs forget.
+void declare_inside(const Facts& facts, Graph& graph) {
+  for (Node& node : graph.nodes) {
+    change_subgraphs(node, [&](Graph& inner) {
+      for (auto* list : {&inner.inputs, &inner.outputs})
+        for (ValueInfo& info : *list)
+          if (!info.shape && info.dtype) declare(facts, info);
+      declare_inside(facts, inner);
+    });
+  }
+}
+
+// The standard wants a type and a rank, though some models have always done without the rank.
+void require_declared(std::string_view side, const std::vector<ValueInfo>& now, const std::vector<ValueInfo>& before,
+                      bool needs_rank) {
+  const bool had_ranks = std::ranges::all_of(before, [](const ValueInfo& x) { return x.shape || !x.dtype; });
+  for (const ValueInfo& info : now)
+    if (info.verbatim_type.empty() && (!info.dtype || (!info.shape && needs_rank && had_ranks)))
+      fail("the {0} of the {1} \"{2}\" is not known: give it, as in --declare '{2}:float32[batch,64]'",
+           info.dtype ? "shape" : "type", side, info.name);
 }
 
 // The outputs at each sample of the input shapes.
@@ -142,7 +161,7 @@ std::vector<Types> check_same(const Model& original, const Model& result, int th
     }
   } catch (const Error& error) {
     if (samples.empty()) {
-      notice(fmt::format("the result is not checked, as Planish cannot run the model: {}", first_line(error.what())));
+      notice(fmt::format("the result is not checked, as Planish cannot run the model: {}", error.what()));
       return {};
     }
   }
@@ -220,13 +239,31 @@ void Document::apply(const Edits& edits, const Checking& checking) {
   convert_types(model, edits);
   if (!edits.renames.empty()) rename(model, edits.renames);
   put_in_order(model.graph);
+  for (const NodeText& text : edits.new_nodes) note_if_new(text.node.outputs);
   model_ = std::move(model);
   edited_ = true;
 }
 
 void Document::set_weight(const std::string& name, const Constant& value) {
+  note_if_new({name});
   edit::set_weight(model_, name, value);
   edited_ = true;
+}
+
+void Document::note_if_new(const Names& tensors) {
+  if (std::ranges::find_first_of(tensors, tensors_of(model_.graph)) == tensors.end()) novelties_.push_back(tensors);
+}
+
+std::string Document::clean_up() {
+  const Names all = tensors_of(model_.graph);
+  const std::vector<Names> novelties = std::exchange(novelties_, {});
+  remove_unused(model_.graph);
+  const Names left = tensors_of(model_.graph);
+  for (const Names& names : novelties) {
+    if (std::ranges::count(all, names[0]) == 0 || std::ranges::find_first_of(names, left) != names.end()) continue;
+    return fmt::format("nothing uses the new tensor \"{}\", and it replaces none{}", names[0], nearest(names[0], left));
+  }
+  return "";
 }
 
 std::vector<Types> Document::simplify(const std::map<std::string, Shape>& shapes, const Checking& checking) {
@@ -253,7 +290,9 @@ std::vector<Types> Document::simplify(const std::map<std::string, Shape>& shapes
 void Document::finish(const Checking& checking) {
   if (!edited_) return;
   Model model = model_;
+  make_names_unique(model.graph);
   const Facts facts = Facts::of_all(model);
+  declare_inside(facts, model.graph);
   for (auto* list : {&model.graph.outputs, &model.graph.values})
     for (ValueInfo& info : *list) declare(facts, info);
   std::erase_if(model.graph.values,
@@ -267,10 +306,8 @@ void Document::finish(const Checking& checking) {
   } catch (const Error& error) {
     fail("the edit would break the model: {}", error.what());
   }
-  for (const ValueInfo& output : model.graph.outputs)
-    if (!output.dtype && output.verbatim_type.empty())
-      fail("the type of the output \"{0}\" is not known: give it, as in --declare '{0}:float32[batch,64]'",
-           output.name);
+  require_declared("input", model.graph.inputs, sound_.graph.inputs, checking.enabled);
+  require_declared("output", model.graph.outputs, sound_.graph.outputs, checking.enabled);
   model_ = std::move(model);
   if (!checking.enabled) return;
   sound_ = model_;

@@ -44,7 +44,8 @@ class Document {
 
   void apply(const Edits& edits, const Checking& checking);
   void set_weight(const std::string& name, const Constant& value);
-  void clean_up() { remove_unused(model_.graph); }
+  // Drops what no output needs. If that includes a tensor just added, whose name may be misspelt, returns a message.
+  std::string clean_up();
   // Returns the input types at which a run showed the result to be the same; none, with a notice, if it cannot run.
   std::vector<std::vector<TensorType>> simplify(const std::map<std::string, Shape>& shapes, const Checking& checking);
 
@@ -58,10 +59,13 @@ class Document {
  private:
   Document(Model model, Names files) : model_(std::move(model)), sound_(model_), files_(std::move(files)) {}
 
+  void note_if_new(const Names& tensors);
+
   Model model_;
   Model sound_;  // As it was read, or last finished.
   bool edited_ = false;
   Names files_;
+  std::vector<Names> novelties_;  // The results of each added node or weight that replaced nothing.
 };
 
 }  // namespace planish::edit

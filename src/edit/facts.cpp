@@ -18,6 +18,15 @@ Extents extents_of(const Shape& numbers) {
 
 bool is_index(std::optional<DType> dtype) { return dtype == DType::kInt64 || dtype == DType::kInt32; }
 
+// A backward slice that ends at the largest integer is empty by the standard, and runs to the start in ONNX Runtime.
+bool is_disputed(const Facts& facts, const Node& node) {
+  if (!is_op(node, "Slice")) return false;
+  const Shape ends = facts.list(node, "", 2).value_or(Shape()), steps = facts.list(node, "", 4).value_or(Shape());
+  for (size_t i = 0; i < std::min(ends.size(), steps.size()); ++i)
+    if (steps[i] < 0 && (ends[i] == INT32_MAX || ends[i] == INT64_MAX)) return true;
+  return false;
+}
+
 }  // namespace
 
 std::optional<Shape> numbers_of(const Extents& extents) {
@@ -159,6 +168,8 @@ void Facts::add(const Node& node) {
   std::optional<Results> results;
   if (!subgraphs_of(node).empty()) {
     results = of_control_flow(node);
+  } else if (is_disputed(*this, node)) {
+    results = {Fact{input(node, 0).dtype}};
   } else {
     Results inputs;
     for (const std::string& name : node.inputs) inputs.push_back((*this)[name]);
@@ -210,6 +221,8 @@ void Facts::enter(const Node& node, const Graph& inner) {
   for (const auto& [name, constant] : inner.initializers) set(name, Fact::of(constant));
   for (const ValueInfo& input : inner.inputs) set(input.name, {});
   const size_t count = inner.inputs.size();
+  if (is_op(node, "Scan") && count == node.inputs.size())
+    for (size_t i = 0; i < count; ++i) set(inner.inputs[i].name, {input(node, i).dtype});
   if (!is_op(node, "Loop") || count < 2 || count != node.inputs.size() || inner.outputs.size() + 1 < count) return;
 
   // What a loop carries has the shape that it starts with, if a trip then gives that shape again.
@@ -264,6 +277,7 @@ void declare(const Facts& facts, ValueInfo& info) {
     const Extent extent = (*fact.shape)[i];
     onnx::Dimension& axis = (*info.shape)[i];
     if (extent.known()) axis.extent = extent.number;
+    if (facts.is_of_input(extent)) axis.extent = -1;
     if (axis.symbol.empty()) axis.symbol = facts.label(extent);
   }
 }

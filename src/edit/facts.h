@@ -49,6 +49,7 @@ class Facts {
 
   Extent fresh() { return {0, ++symbols_}; }
   std::string label(Extent extent) const;  // What an input calls it, if anything.
+  bool is_of_input(Extent extent) const { return labels_.contains(extent.symbol); }
   // Why the operands of a node, all of known types, do not suit it. By its first output.
   const std::map<std::string, std::string>& faults() const { return faults_; }
 

@@ -136,18 +136,21 @@ void remove_unused(Graph& graph, bool is_main) {
   put_in_order(graph, is_main);
 }
 
-void require_name(const std::string& name, const Names& known, std::string_view kind) {
+std::string nearest(const std::string& name, const Names& known) {
   constexpr size_t kListed = 3;
   constexpr size_t kLongest = 200;
-  if (std::ranges::count(known, name) > 0) return;
   std::set<std::pair<std::pair<size_t, size_t>, std::string_view>> ranked;
   for (const std::string& other : known)
     ranked.emplace(distance(lower_case(name.substr(0, kLongest)), lower_case(other)), other);
-  std::string nearest;
+  std::string text;
   size_t listed = 0;
   for (auto other = ranked.begin(); other != ranked.end() && listed < kListed; ++other)
-    nearest += fmt::format("{} \"{}\"", listed++ == 0 ? ". The nearest:" : ",", other->second);
-  fail("the model has no {} \"{}\"{}", kind, name, nearest);
+    text += fmt::format("{} \"{}\"", listed++ == 0 ? ". The nearest:" : ",", other->second);
+  return text;
+}
+
+void require_name(const std::string& name, const Names& known, std::string_view kind) {
+  if (std::ranges::count(known, name) == 0) fail("the model has no {} \"{}\"{}", kind, name, nearest(name, known));
 }
 
 }  // namespace planish::edit

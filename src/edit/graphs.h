@@ -44,6 +44,8 @@ void put_in_order(Graph& graph, bool is_main = true);
 // That, once the nodes and weights that no output needs are gone.
 void remove_unused(Graph& graph, bool is_main = true);
 
+// To end a message with: `. The nearest: "a", "b"`.
+std::string nearest(const std::string& name, const Names& known);
 // Fails with the nearest of `known`, unless the name is one of them. `kind` is such as "tensor".
 void require_name(const std::string& name, const Names& known, std::string_view kind);
 

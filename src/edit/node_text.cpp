@@ -50,6 +50,12 @@ class Parser {
     return node;
   }
 
+  std::pair<std::string, std::string> renaming() {
+    std::string old = word("a name");
+    expect('=');
+    return {std::move(old), word("a name")};
+  }
+
   ValueInfo type() {
     ValueInfo info;
     if (peek() != '[') {
@@ -169,6 +175,11 @@ NodeText parse_node(std::string_view text) {
 Node parse_op(std::string_view text) {
   Parser parser(text);
   return parser.all(parser.op());
+}
+
+std::pair<std::string, std::string> parse_renaming(std::string_view text) {
+  Parser parser(text);
+  return parser.all(parser.renaming());
 }
 
 ValueInfo parse_type(std::string_view text) {

@@ -14,6 +14,8 @@ struct NodeText {
 NodeText parse_node(std::string_view text);
 // `domain.Op<a=1>`
 Node parse_op(std::string_view text);
+// `"old"="new"`
+std::pair<std::string, std::string> parse_renaming(std::string_view text);
 // `float32[batch,3,?,?]`, or either half of that.
 ValueInfo parse_type(std::string_view text);
 

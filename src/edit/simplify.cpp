@@ -195,6 +195,7 @@ class Sweep : public Site {
       const auto constant =
           std::ranges::find(graph_.initializers, output.name, &std::pair<std::string, Constant>::first);
       if (constant == graph_.initializers.end()) continue;
+      if (pass_.facts.opset() < 9 && !is_float(constant->second.type().dtype)) continue;  // Constant had only floats.
       graph_.nodes.push_back(
           {"Constant_" + output.name, "Constant", "", {}, {output.name}, {{"value", constant->second}}, "", true});
       graph_.initializers.erase(constant);

@@ -4,37 +4,13 @@
 #include <unordered_set>
 
 #include "edit/facts.h"
+#include "edit/signatures.h"
 #include "edit/trial.h"
 
 namespace planish::edit {
 namespace {
 
-// The ops that each opset brought, from the oldest that exporters still write.
-constexpr std::pair<int64_t, std::string_view> kNewOps[] = {
-    {10,
-     "ConvInteger DequantizeLinear IsInf MatMulInteger Mod NonMaxSuppression QLinearConv QLinearMatMul "
-     "QuantizeLinear Resize ReverseSequence RoiAlign ThresholdedRelu"},
-    {11,
-     "BitShift CumSum Det DynamicQuantizeLinear GatherElements GatherND Range Round ScatterElements ScatterND Unique"},
-    {12, "Celu Einsum GreaterOrEqual LessOrEqual"},
-    {14, "HardSwish Trilu"},
-    {15, "Bernoulli CastLike"},
-    {16, "GridSample"},
-    {17, "BlackmanWindow DFT HammingWindow HannWindow LayerNormalization MelWeightMatrix STFT"},
-    {18, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im GroupNormalization Mish"},
-    {19, "DeformConv"},
-    {20, "AffineGrid Gelu"},
-    {23, "Attention RMSNormalization RotaryEmbedding"},
-    {24, "Swish TensorScatter"},
-};
-
-void import_op(Model& model, const Node& node) {
-  const int64_t opset = model.opsets.emplace(node.domain, 1).first->second;
-  for (const auto& [since, ops] : kNewOps)
-    if (node.domain.empty() && opset < since && is_among(node.op_type, ops))
-      fail("{} needs opset {}, and the model has opset {}: use older ops, or convert it with onnx.version_converter",
-           node.op_type, since, opset);
-}
+void import_op(Model& model, Node& node) { conform(node, model.opsets.emplace(node.domain, 1).first->second); }
 
 void require_tensor(const Graph& graph, const std::string& name) { require_name(name, tensors_of(graph), "tensor"); }
 
@@ -62,15 +38,25 @@ std::string detach(Graph& graph, const std::string& name, onnx::FreshNames& fres
   return old;
 }
 
-void forget_extents(ValueInfo& info) {
+// The name of an axis stays, unless it says that the axis is as long as one of an input.
+void forget_extents(ValueInfo& info, const std::vector<ValueInfo>& inputs) {
   if (!info.shape) return;
-  for (onnx::Dimension& axis : *info.shape) axis.extent = -1;
+  for (onnx::Dimension& axis : *info.shape) {
+    axis.extent = -1;
+    for (const ValueInfo& input : inputs)
+      if (input.shape && std::ranges::count(*input.shape, axis.symbol, &onnx::Dimension::symbol) > 0)
+        axis.symbol.clear();
+  }
 }
 
-void forget_extents_inside(Node& node) {
-  change_subgraphs(node, [](Graph& inner) {
-    for (auto* list : {&inner.inputs, &inner.outputs, &inner.values}) std::ranges::for_each(*list, forget_extents);
-    std::ranges::for_each(inner.nodes, forget_extents_inside);
+// ONNX Runtime needs the shapes of a loop's counter and condition, and no edit changes those.
+void forget_shapes_inside(Node& node) {
+  const size_t kept = is_op(node, "Loop") ? 2 : 0;
+  change_subgraphs(node, [&](Graph& inner) {
+    for (size_t i = kept; i < inner.inputs.size(); ++i) inner.inputs[i].shape.reset();
+    for (size_t i = kept / 2; i < inner.outputs.size(); ++i) inner.outputs[i].shape.reset();
+    inner.values.clear();
+    std::ranges::for_each(inner.nodes, forget_shapes_inside);
   });
 }
 
@@ -83,6 +69,8 @@ ValueInfo declaration_of(const Graph& graph, const std::string& name) {
 // What is proved, else what is declared, else the type and rank that a run shows.
 ValueInfo input_for(const Model& model, const Facts& facts, const std::string& name, int threads) {
   ValueInfo info = declaration_of(model.graph, name);
+  if (info.shape && facts[name].shape)
+    for (onnx::Dimension& axis : *info.shape) axis.extent = -1;
   declare(facts, info);
   if (info.dtype && info.shape) return info;
   try {
@@ -115,10 +103,10 @@ void forget_after(Graph& graph, const Names& tensors) {
   for (Node& node : graph.nodes) {
     if (std::ranges::none_of(reads_of(node), [&](std::string_view name) { return changed.contains(name); })) continue;
     changed.insert(node.outputs.begin(), node.outputs.end());
-    forget_extents_inside(node);
+    forget_shapes_inside(node);
   }
   for (ValueInfo& output : graph.outputs)
-    if (changed.contains(output.name)) forget_extents(output);
+    if (changed.contains(output.name)) forget_extents(output, graph.inputs);
   for (ValueInfo& value : graph.values)
     if (changed.contains(value.name)) value = {.name = value.name, .verbatim = value.verbatim};
 }
@@ -158,9 +146,9 @@ void add_node(Model& model, NodeText text) {
 }
 
 void replace_op(Model& model, const std::string& name, const Node& op) {
-  import_op(model, op);
   Node& node = node_named(model.graph, name);
   node = {node.name, op.op_type, op.domain, node.inputs, node.outputs, op.attributes, "", node.unnamed};
+  import_op(model, node);
   forget_after(model.graph, node.outputs);
 }
 

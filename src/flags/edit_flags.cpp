@@ -58,8 +58,9 @@ void EditFlags::add_to(Grammar& grammar) {
   grammar.toggle("--dynamic-batch", "Let a fixed batch vary", edits_.dynamic_batch);
   grammar.repeated("--expose", "TENSOR", "Make a tensor an output too", edits_.exposed);
   add_repeated(grammar, "--rename", "OLD=NEW", "Rename a tensor", [this](const std::string& text) {
-    if (!edits_.renames.insert(split_at(text, '=', "two names, such as 345=boxes")).second)
-      fail("\"{}\" renames a tensor for the second time", text);
+    const bool quoted = text.starts_with('"') || text.ends_with('"');
+    const auto names = quoted ? edit::parse_renaming(text) : split_at(text, '=', "two names, such as 345=boxes");
+    if (!edits_.renames.insert(names).second) fail("\"{}\" renames a tensor for the second time", text);
   });
   grammar.toggle("--nms", "Add a detector's decoding and NMS", nms_);
   grammar.choice("--nms-op", {"NonMaxSuppression", "EfficientNMS_TRT"}, "The op for that (default: the first)",

@@ -61,6 +61,8 @@ EDITS = {
         FEED,
         {"y": np.maximum(-X * W, -X * W / 2) + SHIFT},
     ),
+    "whole number for a float": (["--replace-op", "root=Elu<alpha=2>"], FEED, {"y": np.maximum(X * W, 0) + SHIFT}),
+    "quoted names": (["--rename", '"y"="a=b"'], FEED, {"a=b": ROOTED + SHIFT}),
     "region": (["--replace", "rooted = Pow(scaled, float32{2})"], FEED, {"y": (X * W) ** 2 + SHIFT}),
     "insert": (["--replace", "y = ReduceSum<keepdims=0>(y, int64[1]{1})"], FEED, {"y": (ROOTED + SHIFT).sum(1)}),
     "types": (
@@ -94,6 +96,15 @@ REFUSED = {
     'would break the model: node "sum"': ["--replace", "rooted=Cast<to=7>(positive)"],
     "no standard op Rleu": ["--replace-op", "relu=Rleu"],
     "Mish needs opset 18": ["--replace-op", "relu=Mish"],
+    'no attribute "alpah". It has alpha': ["--replace-op", "relu=LeakyRelu<alpah=0.2>"],
+    'Clip of opset 13 has no attribute "max"': ["--replace-op", "relu=Clip<max=6.0>"],
+    "is a whole number, not a number": ["--replace-op", "relu=Softmax<axis=1.0>"],
+    "needs the attribute to": ["--replace-op", "relu=Cast"],
+    "Upsample was withdrawn": ["--replace-op", "relu=Upsample"],
+    "at most 1 input": ["--replace-op", "sum=Relu"],
+    "where Reshape of opset 13 takes int64": ["--replace", "y=Reshape(y, int32[1]{-1})"],
+    'new tensor "rootd", and it replaces none. The nearest: "rooted"': ["--replace", "rootd=Tanh(scaled)"],
+    'the shape of the output "z"': ["--replace", "z=my.Op(y)", "--declare", "z:float32", "--expose", "z"],
     "--declare 'z:": ["--replace", "z=my.Op(y)", "--expose", "z"],
 }
 
@@ -129,6 +140,46 @@ def test_edits_reach_into_subgraphs(edit):
                    else_branch = e () => (int64[n] q) { q = Mul(a, x) }> }"""
     model = edit(text, "--rename", "a=b", "--input-type", "x:float32")
     assert outputs_of(model, {"x": np.float32([2, 3]), "c": np.array(False)})[0].tolist() == [-4, -9]
+
+
+def test_the_signatures_are_those_of_onnx():
+    listed = runpy.run_path(ROOT / "scripts/list_signatures.py")["lines"]()
+    assert (ROOT / "src/edit/signatures.inc").read_text().splitlines() == list(listed)
+
+
+CONTROL_FLOW = {
+    "If": """y = If(yes) <then_branch = t () => (float[n,3] p) { p = Add(x, x) },
+                          else_branch = e () => (float[n,3] q) { q = Neg(x) }>""",
+    "Loop": """y = Loop(one, yes, x) <body = b (int64 i, bool c, float[n,3] v) => (bool d, float[n,3] w) {
+                   d = Identity(c) w = Add(v, x) }>""",
+    "Scan": """y = Scan(x) <num_scan_inputs = 1, body = b (float[3] v) => (float[3] w) { w = Add(v, v) }>""",
+}
+
+
+@pytest.mark.parametrize("declaration", ["x:float64", "x:[n,2,3]"])
+@pytest.mark.parametrize("op", CONTROL_FLOW)
+def test_subgraphs_follow_a_new_type(op, declaration, edit):
+    text = f"(float[n,3] x) => (float[n,3] y) <bool yes = {{1}}, int64 one = {{1}}> {{ {CONTROL_FLOW[op]} }}"
+    model = edit(text, "--declare", declaration)
+    feed = random_feed(model)
+    np.testing.assert_array_equal(outputs_of(model, feed)[0], feed["x"] * 2, strict=True)
+
+
+def test_stale_declarations_go(edit):
+    model = model_of("(float[n,3] x) => (float[n,3] y) { r = Relu(x) s = Concat<axis = 0>(r, r) y = Neg(r) z = Neg(s)}")
+    model.graph.value_info.extend(onnx.helper.make_tensor_value_info(name, 1, [2, 3]) for name in "rs")
+    assert declared(edit(model, "--cut-input", "r").graph.input[0]) == ["n", 3]
+    assert declared(edit(model, "--cut-input", "s", "--cut-output", "z").graph.input[0]) == ["", 3]
+    assert declared(edit(model, "--replace", "r=Concat<axis=0>(r, r)").graph.output[0]) == ["", 3]
+
+
+@pytest.mark.parametrize("target", ["1, -1", "-1, 6", "0, 6"])
+def test_a_batch_that_is_declared_dynamic_is_made_so(target, edit):
+    text = f"(float[N,2,3] x) => (float[N,6] y) <int64[2] to = {{{target}}}> {{ y = Reshape(x, to) }}"
+    model = edit(text, "--dynamic-batch")
+    feed = random_feed(model, 3)
+    assert declared(model.graph.input[0]) == ["N", 2, 3]
+    np.testing.assert_array_equal(outputs_of(model, feed)[0], feed["x"].reshape(3, 6), strict=True)
 
 
 def test_dynamic_batch(edit):
@@ -218,6 +269,14 @@ def test_graph_shows_nodes_and_tensors():
         graph.value("row")
     with pytest.raises(api.Error, match="not a constant"):
         graph.value(fine)
+
+
+def test_graph_helps_with_names():
+    graph = api.Graph(model_of(CHAIN))
+    with pytest.raises(KeyError, match='The nearest: "positive"'):
+        graph.tensors["positiv"]
+    graph.rename({"y": 'a="b"'})
+    assert graph.outputs[0].name == 'a="b"'
 
 
 def test_graph_edits_and_loads():

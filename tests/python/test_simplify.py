@@ -162,6 +162,18 @@ def test_leaves(name, simplify):
         assert_declarations_hold(simple, feed)
 
 
+def test_an_old_opset_gets_no_integer_constant_node(simplify):
+    model = model_of("(float[2,3] x) => (int64[2] y, float[2,3] z) { y = Shape(x) z = Relu(x) }", opset=8)
+    assert outputs_of(simplify(model), random_feed(model))[0].tolist() == [2, 3]
+
+
+def test_a_slice_that_runtimes_read_differently_stays(simplify):
+    model = model_of(f"""(float[2] x) => (float[?] y) <float[2] w = {{1, 2}}, int64[1] back = {{-1}},
+        int64[1] end = {{{2**63 - 1}}}> {{ r = Slice(w, back, end, back, back) y = Concat<axis = 0>(x, r) }}""")
+    feed = random_feed(model)
+    np.testing.assert_array_equal(outputs_of(simplify(model), feed)[0], outputs_of(model, feed)[0])
+
+
 def test_shape_fixes_an_axis(simplify, planish):
     model = model_of(CASES["a branch that the batch decides"][0])
     simple = simplify(model, "--shape", "x:2")

@@ -18,6 +18,7 @@ import pytest
 
 from cases.models import Graph, darknet_cfg, f32, noise
 from conftest import ROOT
+from editing import model_of
 
 MODEL = ROOT / "examples/shapes.onnx"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -279,6 +280,22 @@ def test_a_graph_that_cannot_be_sorted_opens(reads, writes, expected, drawn, pla
     model = save(g.model(g.Neg(g.Relu(a, name="two"), name="three", out=writes)))
     assert marks(drawn(model)) == expected
     assert "planish view net.onnx" in planish("build", model, "-o", "e", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("graph", "kind"),
+    [
+        ("(string[2] x) => (float[2] y) { [one] a = Cast<to = 1>(x) [two] y = Neg(a) }", "string"),
+        ("(float x) => (float[2] y) <int4[2] w = {1}> { [one] a = DequantizeLinear(w, x) [two] y = Neg(a) }", "int4"),
+        ('(float x) => (float y) { [one] a = Constant<value = string {"1"}>() [two] y = Add(x, x) }', "string"),
+    ],
+    ids=["input", "weight", "attribute"],
+)
+def test_a_model_with_a_type_that_planish_lacks_opens(graph, kind, drawn, planish, save):
+    model = save(model_of(graph, 21))
+    assert marks(drawn(model))["failed"] == {"one"}
+    error = planish("inspect", model, status=1).stderr
+    assert f"element type {kind}" in error and "planish view net.onnx" in error
 
 
 def test_shapes_that_depend_on_data(drawn, save, tmp_path):

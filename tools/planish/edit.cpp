@@ -79,7 +79,7 @@ Action edit_command(Grammar& grammar) {
     const edit::Edits edits = flags->edit.edits(common);
     return rewrite(common, *flags, [&](edit::Document& document) {
       document.apply(edits, flags->save.checking(common));
-      document.clean_up();
+      if (const std::string problem = document.clean_up(); !problem.empty()) fail("{}", problem);
       document.finish(flags->save.checking(common));
       return Samples();
     });

@@ -9,7 +9,7 @@ class GraphError : public Error {
  public:
   using Error::Error;
 
-  // Only for a graph that cannot be put in order, and so never becomes a model: it, and the positions of the node at
+  // Only for a graph that never becomes a model, for its order or its types: it, and the positions of the node at
   // fault and then of the others that have a part in that.
   std::shared_ptr<const Graph> graph;
   std::vector<int> nodes;

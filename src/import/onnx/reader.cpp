@@ -1,5 +1,6 @@
 #include "import/onnx/reader.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -85,7 +86,7 @@ ValueInfo read_value_info(std::string_view message, const Scope& scope, bool nee
     if (needs_type && !code) fail("it is not declared as a tensor. Sequences and optionals work only inside a model");
     if (code) info.dtype = needs_type ? require_dtype(*code) : dtype_from_code(*code);
   } catch (const Error& error) {
-    fail("input \"{}\": {}", info.name, error.what());
+    throw LackingType(fmt::format("input \"{}\": {}", info.name, error.what()), info.name);
   }
   if (editing && !info.dtype && code.value_or(0) != 0) {
     info.verbatim_type = whole_type;
@@ -189,7 +190,7 @@ class Reader {
         case F::kValue:
           if (editing_) graph.values.push_back(read_value_info(field.bytes(), scope, false, true));
           break;
-        case F::kInitializer: read_initializer(field.bytes(), graph); break;
+        case F::kInitializer: add_or_stand_in(graph, [&] { read_initializer(field.bytes(), graph); }); break;
         case F::kSparseInitializer: graph.initializers.push_back(tensors_.sparse(field.bytes())); break;
         default: keep(field, graph.verbatim);
       }
@@ -202,13 +203,35 @@ class Reader {
     const bool is_main = scope.depth == 0;
     for (const std::string_view input : inputs) {
       ValueInfo info = read_value_info(input, scope, false, editing_);
+      if (is_main && lacking_.contains(info.name)) continue;
       if (!initialized.contains(info.name))
-        graph.inputs.push_back(read_value_info(input, scope, is_main, editing_));
+        add_or_stand_in(graph, [&] { graph.inputs.push_back(read_value_info(input, scope, is_main, editing_)); });
       else if (editing_)
         graph.overridable.push_back(std::move(info));
     }
     sort_nodes(graph, is_main);
+    if (is_main && !problems_.empty()) refuse_types(std::move(graph));
     return graph;
+  }
+
+  // A tensor of a type that Planish lacks becomes an input of no type, so that the graph can still be drawn.
+  void add_or_stand_in(Graph& graph, const std::function<void()>& add) {
+    try {
+      add();
+    } catch (const LackingType& error) {
+      problems_.emplace_back(error.what());
+      lacking_.insert(graph.inputs.emplace_back(ValueInfo{error.tensor}).name);
+    }
+  }
+
+  [[noreturn]] void refuse_types(Graph graph) const {
+    GraphError error(problems_[0]);
+    const auto lacks = [&](const std::string& name) { return lacking_.contains(name); };
+    for (int i = 0; i < std::ssize(graph.nodes); ++i)
+      if (std::ranges::any_of(graph.nodes[i].inputs, lacks) || std::ranges::any_of(graph.nodes[i].outputs, lacks))
+        error.nodes.push_back(i);
+    error.graph = std::make_shared<const Graph>(std::move(graph));
+    throw std::move(error);
   }
 
   void read_initializer(std::string_view message, Graph& graph) {
@@ -223,6 +246,7 @@ class Reader {
     if (++node_count_ > kMaxNodes) fail("it has more than {} nodes, which is the limit", kMaxNodes);
     Node node;
     std::string_view overload;
+    const size_t problems = problems_.size();
     for (Fields field(message); field.next();) {
       switch (field.number()) {
         case F::kName: node.name = field.bytes(); break;
@@ -243,6 +267,7 @@ class Reader {
         default: keep(field, node.verbatim);
       }
     }
+    if (problems_.size() > problems && !node.outputs.empty()) lacking_.insert(node.outputs[0]);
     if (node.name.empty()) {
       node.unnamed = editing_;
       node.name = node.outputs.empty() ? node.op_type : node.op_type + "_" + node.outputs[0];
@@ -269,6 +294,15 @@ class Reader {
     for (const std::string_view node : function.nodes) read_node(node, scope, graph);
   }
 
+  std::optional<Attribute> read_constant(std::string_view message) {
+    try {
+      return tensors_.dense(message).second;
+    } catch (const LackingType& error) {
+      problems_.emplace_back(error.what());
+      return std::nullopt;
+    }
+  }
+
   // Keeps an attribute of the same name that is there already. Kinds that no supported op takes are dropped.
   void read_attribute(std::string_view message, const Scope& scope, Attributes& attributes) {
     using F = schema::Attribute;
@@ -288,7 +322,7 @@ class Reader {
         case F::kFloat: single = field.real(); break;
         case F::kInt: single = field.integer(); break;
         case F::kString: single = std::string(field.bytes()); break;
-        case F::kTensor: single = tensors_.dense(field.bytes()).second; break;
+        case F::kTensor: single = read_constant(field.bytes()); break;
         case F::kSparseTensor: single = tensors_.sparse(field.bytes()).second; break;
         case F::kGraph: single = std::make_shared<const Graph>(read_graph(field.bytes(), inside(scope))); break;
         case F::kFloats: floats += field.fixed_width(sizeof(float)); break;
@@ -327,6 +361,8 @@ class Reader {
   std::unordered_map<std::string, Function> functions_;
   decltype(Model::opsets) function_opsets_;
   int64_t node_count_ = 0;
+  std::vector<std::string> problems_;        // With types that Planish lacks.
+  std::unordered_set<std::string> lacking_;  // Those tensors, and the results of nodes that hold one.
 };
 
 Model read(const Bytes& bytes, const std::string& name, const ExternalData& external, bool editing) {

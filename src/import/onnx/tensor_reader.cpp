@@ -132,7 +132,10 @@ NamedConstant TensorReader::dense(std::string_view message) {
     if (type.count() <= Constant::kEagerElements) return {stored.name, constant};
     return {stored.name, in_place_.emplace(std::pair(bytes.data(), to_string(type)), constant).first->second};
   } catch (const Error& error) {
-    fail("{}: {}", stored.name.empty() ? "a constant" : fmt::format("tensor \"{}\"", stored.name), error.what());
+    const std::string problem = fmt::format(
+        "{}: {}", stored.name.empty() ? "a constant" : fmt::format("tensor \"{}\"", stored.name), error.what());
+    if (stored.type_code > 0 && !dtype_from_code(stored.type_code)) throw LackingType(problem, stored.name);
+    throw Error(problem);
   }
 }
 

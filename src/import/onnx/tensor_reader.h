@@ -7,6 +7,14 @@ namespace planish::onnx {
 
 using NamedConstant = std::pair<std::string, Constant>;
 
+// For an element type that Planish lacks, in a file that may well be sound.
+class LackingType : public Error {
+ public:
+  LackingType(const std::string& message, std::string name) : Error(message), tensor(std::move(name)) {}
+
+  std::string tensor;
+};
+
 std::optional<DType> dtype_from_code(int64_t code);
 // Fails, naming the type, on one that Planish lacks.
 DType require_dtype(int64_t code);
