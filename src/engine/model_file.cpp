@@ -8,6 +8,7 @@
 #include "engine/container.h"
 #include "import/darknet/network.h"
 #include "import/nvinfer/settings.h"
+#include "import/onnx/graph_error.h"
 #include "import/onnx/reader.h"
 
 namespace planish {
@@ -118,10 +119,13 @@ std::vector<std::string> files_of_model(const std::string& path, const std::stri
     for (const std::string& file : files_of_model(config.file(model_key(config)), "")) files.push_back(file);
   } else if (const Bytes bytes = Bytes::map_file(path); !Container::open(bytes, path)) {
     const onnx::ExternalData beside = onnx::files_beside(path);
-    onnx::read_model(bytes, path, [&](const std::string& location) {
-      files.push_back(std::filesystem::path(path).parent_path() / location);
-      return beside(location);
-    });
+    try {
+      onnx::read_model(bytes, path, [&](const std::string& location) {
+        files.push_back(std::filesystem::path(path).parent_path() / location);
+        return beside(location);
+      });
+    } catch (const onnx::GraphError&) {  // It can still be drawn.
+    }
   }
   return files;
 }

@@ -294,6 +294,8 @@ def test_a_graph_that_cannot_be_sorted_opens(reads, writes, expected, drawn, pla
 def test_a_model_with_a_type_that_planish_lacks_opens(graph, kind, drawn, planish, save):
     model = save(model_of(graph, 21))
     assert marks(drawn(model))["failed"] == {"one"}
+    for _ in ("a new file", "over the old one"):
+        planish("view", model, "-o", "page.html")
     error = planish("inspect", model, status=1).stderr
     assert f"element type {kind}" in error and "planish view net.onnx" in error
 

@@ -121,6 +121,8 @@ NamedConstant TensorReader::dense(std::string_view message) {
   const StoredTensor stored = parse(message);
   try {
     if (stored.shape.size() > kMaxRank) fail("it has {} axes, and the limit is {}", stored.shape.size(), kMaxRank);
+    // Whoever lists the model's files must hear of this one too.
+    if (stored.is_external && !dtype_from_code(stored.type_code)) external_bytes(stored, 0, external_);
     const TensorType type{require_dtype(stored.type_code), stored.shape};
     const size_t needed = type.bytes();
     const Bytes bytes = stored.is_external ? external_bytes(stored, needed, external_)
