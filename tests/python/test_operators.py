@@ -325,3 +325,16 @@ def test_references(program, family, tmp_path):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_engine(program, device, family, tmp_path):
     check(program, device, family, tmp_path)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_long_arg_max_is_exact_and_needs_no_fallback(precision, device, planish, run_model, tmp_path):
+    """Its result leads from one product to another, where floats are stored narrow."""
+    g, places = Graph(), [2049, 4099, 5001]
+    best = g.ArgMax(g.MatMul(g.input("x", [3, 3]), np.eye(5003, dtype=np.float32)[places]), axis=1)
+    scaled = g.MatMul(g.Cast(best, to=TensorProto.FLOAT), f32([[1, 2]]))
+    (tmp_path / "net.onnx").write_bytes(finish(g, [best, scaled], 17).SerializeToString())
+    flags = ("--device", device, "--precision", precision, "--no-tune")
+    assert '"fallback_count":0' in planish("build", "net.onnx", "-o", "e", "--json", *flags).stdout
+    [[found, _]], _ = run_model("e", [{"x": np.eye(3, dtype=np.float32)}], *flags)
+    assert found.ravel().tolist() == places

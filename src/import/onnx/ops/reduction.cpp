@@ -55,13 +55,16 @@ Wire log_sum_exp(Wire input, const Shape& axes) {
 // The index of the first or last element that equals the extreme. A NaN is the extreme.
 Wire extreme_index(OnnxNode& n, Wire x, Kind kind, int axis, bool last) {
   if (x.extent(axis) == 0) fail("axis {} of {} is empty", axis, to_string(x.type()));
-  const Wire indices = n.iota(x.extent(axis)).along(axis, x.rank());
+  // Floats are quicker to compare and to reduce, and are exact this far.
+  constexpr int64_t kExactFloats = 1 << 24;
+  const bool as_floats = x.extent(axis) <= kExactFloats;
+  const Wire indices = n.iota(x.extent(axis), as_floats ? DType::kFloat32 : DType::kInt64).along(axis, x.rank());
   const Wire candidates = map({x, x.reduce(kind, {axis}), indices}, [&](Terms t) {
     const Term is_nan = call(Fn::kNot, call(Fn::kEqual, t[0], t[0]));
     const Term wins = call(Fn::kOr, call(Fn::kEqual, t[0], t[1]), is_nan);
     return select(wins, t[2], t[2].constant(last ? -1 : kMaxElements));
   });
-  return candidates.reduce(last ? Kind::kMax : Kind::kMin, {axis});
+  return candidates.reduce(last ? Kind::kMax : Kind::kMin, {axis}).cast(DType::kInt64);
 }
 
 template <Kind kKind>
