@@ -29,7 +29,8 @@ def signature(schema: defs.OpSchema) -> str:
         return "kWithdrawn"
     counts = [min(count, MANY) for count in (schema.min_input, schema.max_input, schema.min_output, schema.max_output)]
     attributes = " ".join(
-        f"{name}:{KINDS.get(x.type.name, '?')}{'!' * x.required}" for name, x in sorted(schema.attributes.items())
+        f"{name}:{KINDS.get(str(x.type).removeprefix('AttrType.'), '?')}{'!' * x.required}"
+        for name, x in sorted(schema.attributes.items())
     )
     masks = ", ".join(hex(type_mask(operand)) for operand in schema.inputs)
     return f'{", ".join(map(str, counts))}, "{attributes}", {{{masks}}}'
