@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from planish import _core
 from planish._context import Context
 from planish._detector import Detection, Detector
-from planish._model import Model, Path, Source, infos_of, model_of
+from planish._graph import Path
+from planish._model import Model, Source, infos_of, model_of
 from planish._options import Profile, Progress, words_of
 
 MOST_DETECTORS = 4

@@ -9,9 +9,7 @@ import numpy as np
 
 from planish import _core
 from planish._arrays import CODES, DTYPES, NUMPY, host_view
-from planish._graph import Graph, Proto
-
-Path = str | os.PathLike[str]
+from planish._graph import Graph, Path, Proto
 
 
 class TensorInfo(NamedTuple):

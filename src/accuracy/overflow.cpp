@@ -5,8 +5,7 @@
 
 #include "base/log.h"
 #include "cpu/target.h"
-#include "engine/executor.h"
-#include "engine/planner.h"
+#include "engine/run_once.h"
 #include "engine/storage.h"
 #include "import/onnx/lower.h"
 #include "passes/optimize.h"
@@ -27,22 +26,11 @@ class Survey {
  public:
   explicit Survey(int threads) : cpu_(make_cpu_target(threads)) {}
 
-  void add_sample(const onnx::Model& model, std::vector<Tensor> slots) {
+  void add_sample(const onnx::Model& model, Tensors inputs) {
     std::vector<onnx::InputSpec> specs;
-    for (const Tensor& input : slots) specs.push_back({input.type(), false});
-    const auto at = [&](const std::vector<int>& numbers) {
-      std::vector<Tensor> tensors;
-      for (const int number : numbers) tensors.push_back(slots.at(number));
-      return tensors;
-    };
-    onnx::Lowering lowering(model, specs);
-    for (std::vector<Tensor> answers;;) {
-      onnx::Stage stage = lowering.next(answers);
-      for (Tensor& result : run_watched(std::move(stage.graph), at(stage.input_slots)))
-        slots.push_back(std::move(result));
-      if (stage.last()) return;
-      answers = at(stage.questions);
-    }
+    for (const Tensor& input : inputs) specs.push_back({input.type(), false});
+    onnx::run_stages(onnx::Lowering(model, specs), inputs,
+                     [this](Graph graph, Tensors given) { return run_watched(std::move(graph), given); });
   }
 
   const std::vector<Overflow>& found() const { return found_; }
@@ -78,23 +66,10 @@ class Survey {
     optimize(graph);
     const size_t own_outputs = graph.outputs().size();
     const std::vector<Watch> watches = add_watches(graph);
-    std::vector<Tensor> outputs = run(std::move(graph), inputs);
+    std::vector<Tensor> outputs = run_once(executor_, weights_, std::move(graph), inputs);
     for (const Watch& watch : watches)
       note(watch.layer, largest_finite(watch.constant ? watch.constant->tensor() : outputs[watch.output]));
     outputs.resize(own_outputs);
-    return outputs;
-  }
-
-  std::vector<Tensor> run(Graph graph, Tensors inputs) {
-    const std::shared_ptr<const Plan> plan =
-        Planner(*cpu_, weights_, Precision::kFp32, false).tune(std::move(graph), false, {});
-    std::vector<GrowingBuffer> staging(inputs.size());
-    std::vector<std::byte*> boundary;
-    for (const Tensor& input : inputs) boundary.push_back(executor_.to_target(input, staging[boundary.size()]));
-    std::vector<Tensor> outputs;
-    for (const TensorType& type : plan->schedule.outputs) boundary.push_back(outputs.emplace_back(type).data());
-    executor_.bind(plan, boundary).enqueue();
-    executor_.queue().synchronize();
     return outputs;
   }
 

@@ -16,8 +16,8 @@ constexpr int64_t kTimes = 2;
 
 class Widening {
  public:
-  Widening(Model& model, const Model& wide, int64_t batch)
-      : graph_(model.graph), before_(Facts::of_all(model)), after_(wide), batch_(batch) {}
+  Widening(Model& model, const Facts& before, const Model& wide, int64_t batch)
+      : graph_(model.graph), before_(before), after_(wide), batch_(batch) {}
 
   void run() {
     size_t weights = graph_.initializers.size(), done = 0;
@@ -94,7 +94,7 @@ class Widening {
 
   Graph& graph_;
   Builder build_{graph_, "batch"};
-  const Facts before_;
+  const Facts& before_;
   Facts after_;
   int64_t batch_;
 };
@@ -116,9 +116,9 @@ std::optional<Tensor> joined(const Tensor& a, const Tensor& b, const Shape& shap
 
 void check_items(const Model& original, const Model& result, const std::vector<size_t>& batched, int threads) {
   Trial alone(original, threads), together(result, threads);
+  const Types types = alone.samples()[0];
   require_agreement(
       "Export it again with a dynamic batch, or pass --no-check to write it all the same", [&](uint32_t seed) {
-        const Types types = alone.samples()[0];
         const std::vector<Tensor> first = Trial::inputs(types, 2 * seed), other = Trial::inputs(types, 2 * seed + 1);
         std::vector<Tensor> second = first, both = first;
         for (const size_t i : batched) {
@@ -166,13 +166,13 @@ void make_batch_dynamic(Model& model, bool check, int threads) {
     freed.push_back(input.name);
   }
   if (batched.empty()) fail("the model has no batch to make dynamic: no input is declared with two axes or more");
-  Widening(model, wide, batch).run();
+  const Facts before = Facts::of_all(original);
+  Widening(model, before, wide, batch).run();
   for (const std::string& name : freed) {
     onnx::Dimension& axis = model.graph.inputs[input_named(model, name)].shape->front();
     axis = {-1, axis.symbol.empty() ? "batch" : axis.symbol};
   }
   forget_after(model.graph, freed);
-  const Facts before = Facts::of_all(original);
   wide.graph.nodes = model.graph.nodes;
   wide.graph.initializers = model.graph.initializers;
   const Facts after = Facts::of_all(wide);

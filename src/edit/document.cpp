@@ -58,21 +58,12 @@ void convert_types(Model& model, const Edits& edits) {
   }
 }
 
-bool is_supported(const Node& node) {
-  try {
-    onnx::rule_for(node);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 // The faults of single nodes, which show even in a model that cannot run as a whole. An op that Planish lacks may be
 // another runtime's.
 void require_no_new_faults(const Model& before, const Model& after, const Facts& facts) {
   const auto fault_of = [](const Facts& known, const Node& node) {
     const auto fault = known.faults().find(node.outputs.empty() ? "" : node.outputs[0]);
-    return fault != known.faults().end() && is_supported(node) ? fault->second : type_fault(known, node);
+    return fault != known.faults().end() && onnx::is_supported(node) ? fault->second : type_fault(known, node);
   };
   std::optional<Facts> old;
   for (const Node& node : after.graph.nodes) {
@@ -315,12 +306,8 @@ void Document::finish(const Checking& checking) {
 }
 
 void Document::require_writable(const std::string& path, bool external_data) const {
-  for (const std::string& written : external_data ? Names{path, path + ".data"} : Names{path}) {
-    for (const std::string& file : files_)
-      if (std::error_code error; std::filesystem::equivalent(written, file, error))
-        fail("the output {} is a file of the model itself. Give another path", written);
-    const AtomicFile trial(written);
-  }
+  planish::require_writable(path, files_);
+  if (external_data) planish::require_writable(path + ".data", files_);
 }
 
 Names Document::save(const std::string& path, bool external_data) const {

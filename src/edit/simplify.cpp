@@ -213,19 +213,13 @@ class Sweep : public Site {
   std::unordered_set<std::string> restored_;
 };
 
-void collect_names(const Graph& graph, std::unordered_set<std::string>& names) {
-  for (const std::string& name : tensors_of(graph)) names.insert(name);
-  for (const Node& node : graph.nodes)
-    for (const Graph* inner : subgraphs_of(node)) collect_names(*inner, names);
-}
-
-void grant_wishes(Graph& graph, const Renames& wishes, std::unordered_set<std::string>& taken) {
+void grant_wishes(Graph& graph, const Renames& wishes, onnx::FreshNames& names) {
   Renames renames;
   for (const auto& initializer : graph.initializers)
-    if (const auto wish = wishes.find(initializer.first); wish != wishes.end() && taken.insert(wish->second).second)
+    if (const auto wish = wishes.find(initializer.first); wish != wishes.end() && names.take(wish->second))
       renames.insert(*wish);
   rename_tensors(graph, renames);
-  for (Node& node : graph.nodes) change_subgraphs(node, [&](Graph& inner) { grant_wishes(inner, wishes, taken); });
+  for (Node& node : graph.nodes) change_subgraphs(node, [&](Graph& inner) { grant_wishes(inner, wishes, names); });
 }
 
 void annotate(const Facts& facts, Graph& graph) {
@@ -254,9 +248,8 @@ void simplify(Model& model) {
     Pass pass{Facts(model), onnx::FreshNames(graph)};
     pass.count_readers(graph);
     Sweep(pass, graph).run();
-    std::unordered_set<std::string> taken;
-    collect_names(graph, taken);
-    grant_wishes(graph, pass.wishes, taken);
+    onnx::FreshNames names(graph);
+    grant_wishes(graph, pass.wishes, names);
     if (!pass.changed || number == kMostPasses) return annotate(pass.facts, graph);
   }
 }

@@ -130,4 +130,11 @@ std::vector<std::string> files_of_model(const std::string& path, const std::stri
   return files;
 }
 
+void require_writable(const std::string& output, std::span<const std::string> model_files) {
+  for (const std::string& file : model_files)
+    if (std::error_code error; std::filesystem::equivalent(output, file, error))
+      fail("the output {} is a file of the model itself. Give another path", output);
+  const AtomicFile trial(output);
+}
+
 }  // namespace planish

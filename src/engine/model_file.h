@@ -13,5 +13,7 @@ ModelFile kind_of_model_file(const std::string& path);  // By its contents.
 Blueprint load_model_file(const std::string& path, const std::string& weights = "");
 // The files that a model which loads is made of: its own, and those of its weights and class names.
 std::vector<std::string> files_of_model(const std::string& path, const std::string& weights);
+// Fails if the output cannot be written, or is one of a model's files.
+void require_writable(const std::string& output, std::span<const std::string> model_files);
 
 }  // namespace planish

@@ -78,11 +78,10 @@ bool is_built_with(const Blueprint& blueprint, Precision precision) {
 }
 
 void require_writable(const std::string& output, const CommonFlags& common) {
+  std::vector<std::string> files;  // Listing them reads the model, and a new output is none of them.
   if (std::error_code error; std::filesystem::exists(output, error))
-    for (const std::string& file : files_of_model(common.model, common.weights))
-      if (std::filesystem::equivalent(output, file, error))
-        fail("the output {} is a file of the model itself. Give another path", output);
-  const AtomicFile trial(output);
+    files = files_of_model(common.model, common.weights);
+  planish::require_writable(output, files);
 }
 
 OpenModel open_model(const CommonFlags& flags) {

@@ -4,9 +4,8 @@
 #include <unordered_set>
 
 #include "cpu/target.h"
-#include "engine/executor.h"
 #include "engine/input_shapes.h"
-#include "engine/planner.h"
+#include "engine/run_once.h"
 #include "import/onnx/registry.h"
 #include "import/onnx/stage_builder.h"
 #include "planish/inputs.h"
@@ -20,11 +19,7 @@ constexpr size_t kMostStages = 64;  // On generated values, a loop may never end
 
 // Adds those of the node, and of the nodes inside it.
 void collect_unsupported(const onnx::Node& node, std::vector<std::string>& names) {
-  try {
-    onnx::rule_for(node);
-  } catch (const Error&) {
-    names.push_back(node.name);
-  }
+  if (!onnx::is_supported(node)) names.push_back(node.name);
   for (const onnx::Graph* graph : onnx::subgraphs_of(node))
     for (const onnx::Node* inner : onnx::live_nodes(*graph)) collect_unsupported(*inner, names);
 }
@@ -50,17 +45,8 @@ std::vector<std::string> cut_at_unsupported(onnx::Graph& graph) {
 
 std::vector<Tensor> run_on_cpu(Target& cpu, Graph graph, Tensors inputs) {
   WeightStore weights(cpu);
-  const std::shared_ptr<const Plan> plan =
-      Planner(cpu, weights, Precision::kFp32, false).tune(std::move(graph), false, {});
   Executor executor(cpu);
-  std::vector<GrowingBuffer> staging(inputs.size());
-  std::vector<std::byte*> boundary;
-  boundary.reserve(inputs.size() + plan->schedule.outputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) boundary.push_back(executor.to_target(inputs[i], staging[i]));
-  std::vector<Tensor> outputs;
-  for (const TensorType& type : plan->schedule.outputs) boundary.push_back(outputs.emplace_back(type).data());
-  executor.bind(plan, boundary).enqueue();
-  return outputs;
+  return run_once(executor, weights, std::move(graph), inputs);
 }
 
 class Tracer {

@@ -51,7 +51,7 @@ void FreshNames::collect(const Graph& graph) {
 }
 
 std::string FreshNames::operator()(std::string wanted) {
-  while (!taken_.insert(wanted).second) wanted += '_';
+  while (!take(wanted)) wanted += '_';
   return wanted;
 }
 

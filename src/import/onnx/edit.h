@@ -12,6 +12,7 @@ class FreshNames {
  public:
   explicit FreshNames(const Graph& graph) { collect(graph); }
   std::string operator()(std::string wanted);
+  bool take(const std::string& name) { return taken_.insert(name).second; }  // False if it is in use.
 
  private:
   void collect(const Graph& graph);

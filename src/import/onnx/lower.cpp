@@ -48,9 +48,7 @@ planish::Graph lower(const Model& model, std::span<const InputSpec> inputs) {
   return std::move(stage.graph);
 }
 
-std::vector<Tensor> interpret(const Model& model, Tensors inputs) {
-  std::vector<InputSpec> specs;
-  for (const Tensor& input : inputs) specs.push_back({input.type()});
+std::vector<Tensor> run_stages(Lowering lowering, Tensors inputs, const StageRunner& run) {
   std::vector<Tensor> slots(inputs.begin(), inputs.end());
   const auto read = [&](const std::vector<int>& numbers) {
     std::vector<Tensor> tensors;
@@ -58,12 +56,18 @@ std::vector<Tensor> interpret(const Model& model, Tensors inputs) {
     for (const int slot : numbers) tensors.push_back(slots[slot]);
     return tensors;
   };
-  Lowering lowering(model, specs);
   for (Stage stage = lowering.next();; stage = lowering.next(read(stage.questions))) {
-    std::vector<Tensor> outputs = planish::interpret(stage.graph, read(stage.input_slots));
+    std::vector<Tensor> outputs = run(std::move(stage.graph), read(stage.input_slots));
     if (stage.last()) return outputs;
     slots.insert(slots.end(), outputs.begin(), outputs.end());  // New slots are numbered in order.
   }
+}
+
+std::vector<Tensor> interpret(const Model& model, Tensors inputs) {
+  std::vector<InputSpec> specs;
+  for (const Tensor& input : inputs) specs.push_back({input.type()});
+  return run_stages(Lowering(model, specs), inputs,
+                    [](const planish::Graph& graph, Tensors given) { return planish::interpret(graph, given); });
 }
 
 }  // namespace planish::onnx

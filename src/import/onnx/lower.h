@@ -49,6 +49,9 @@ class Lowering {
 // The graph of a model that has one stage. Fails, naming the node that asks, on any other.
 planish::Graph lower(const Model& model, std::span<const InputSpec> inputs);
 
+// Has `run` compute each stage's outputs in turn, and returns the model's.
+using StageRunner = std::function<std::vector<Tensor>(planish::Graph graph, Tensors inputs)>;
+std::vector<Tensor> run_stages(Lowering lowering, Tensors inputs, const StageRunner& run);
 // Runs every stage through the references.
 std::vector<Tensor> interpret(const Model& model, Tensors inputs);
 

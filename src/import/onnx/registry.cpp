@@ -72,6 +72,8 @@ void collect_unsupported(const Graph& graph, std::map<std::string, std::vector<c
 
 }  // namespace
 
+bool is_supported(const Node& node) { return find_rule(node) != nullptr; }
+
 Rule rule_for(const Node& node) {
   const Rule* rule = find_rule(node);
   if (!rule) fail("node \"{}\": Planish lacks the operator {}", node.name, full_name(node));

@@ -38,6 +38,7 @@ Operators signal_operators();
 Operators text_operators();
 Operators transformer_operators();
 
+bool is_supported(const Node& node);
 // Fails if there is none.
 Rule rule_for(const Node& node);
 
