@@ -14,6 +14,7 @@ namespace {
 
 // From this size up, memory is mapped: it returns to the system when freed, which malloc's often does not.
 constexpr int64_t kMappedBytes = 256 << 10;
+constexpr int64_t kHugePageBytes = 2 << 20;
 
 void convert_elements(const void* source, DType from, void* target, DType to, int64_t count) {
   if (count == 0) return;
@@ -37,8 +38,13 @@ std::shared_ptr<std::byte> allocate_host(int64_t bytes) {
     if (void* memory = std::aligned_alloc(64, round_up(std::max<int64_t>(bytes, 1), 64)))
       return {static_cast<std::byte*>(memory), [](std::byte* p) { std::free(p); }};
   } else if (bytes <= physical) {  // The kernel may promise more, and kill the process when it is used.
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory != MAP_FAILED) return {static_cast<std::byte*>(memory), [bytes](std::byte* p) { munmap(p, bytes); }};
+    const int64_t room = bytes + kHugePageBytes;
+    if (void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); memory != MAP_FAILED) {
+      // Huge pages take fewer faults to fill, and fewer entries of the TLB to walk. It is only advice.
+      std::byte* start = static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kHugePageBytes;
+      madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+      return {start, [memory, room](std::byte*) { munmap(memory, room); }};
+    }
   }
   fail("out of memory: cannot allocate {} MiB on the host", ceil_div(bytes, 1 << 20));
 }

@@ -14,7 +14,7 @@
 namespace planish::cpu {
 namespace {
 
-constexpr int64_t kMaxSpan = 512;  // Pixels, so that one long row is still many tasks.
+constexpr int64_t kTaskPixels = 512;  // So that one long row is still many tasks.
 
 // Outputs that all use the same taps along an axis.
 struct Span {
@@ -35,7 +35,7 @@ std::vector<Span> spans_of(const WindowAxis& axis) {
   for (int64_t index = 1; index < axis.output; ++index) {
     const Span next = span_at(axis, index);
     Span& last = spans.back();
-    if (next.taps == last.taps && next.padded_taps == last.padded_taps && last.outputs.size() < kMaxSpan) {
+    if (next.taps == last.taps && next.padded_taps == last.padded_taps && index % kTaskPixels != 0) {
       ++last.outputs.end;
     } else {
       spans.push_back(next);
@@ -44,7 +44,7 @@ std::vector<Span> spans_of(const WindowAxis& axis) {
   return spans;
 }
 
-// A task is one span of one row of the output.
+// A task is a row of the output, or a piece of a long one.
 class SlidingKernel final : public TaskKernel {
  public:
   // `filters` is [tap][channel] for a convolution, and null for a pooling.
@@ -54,29 +54,41 @@ class SlidingKernel final : public TaskKernel {
         pool_(step.op.as<Pool>()),
         filters_(std::move(filters)),
         epilogue_(machine.isa, step, pool_ ? std::nullopt : step.op.as<Conv>()->epilogue, 0, 1),
-        spans_(spans_of(geometry.x)) {
+        spans_(spans_of(geometry.x)),
+        pieces_(ceil_div(geometry.x.output, kTaskPixels)) {
     const StencilKernels& kernels = stencil_kernels(machine.isa);
     kernel_ = !pool_ ? kernels.convolve : pool_->kind == Pool::Kind::kMax ? kernels.maximum : kernels.blend;
     reserve(epilogue_.scratch_bytes());
     int64_t taps = 1;
     for (const WindowAxis& axis : {geometry.z, geometry.y, geometry.x}) taps *= std::min(axis.kernel, axis.input);
     taps_at_ = reserve(taps * static_cast<int64_t>(sizeof(Tap)));
-    set_tasks(geometry.pixels() / geometry.x.output * static_cast<int64_t>(spans_.size()),
+    set_tasks(geometry.pixels() / geometry.x.output * pieces_,
               geometry.pixels() * ceil_div(geometry.channels, 8) * (taps + 2));
   }
 
  private:
   void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
     const Geometry& g = geometry_;
-    const auto spans = static_cast<int64_t>(spans_.size());
-    const int64_t row = task / spans;
-    const Span& x = spans_[task % spans];
+    const int64_t row = task / pieces_;
+    const int64_t first = task % pieces_ * kTaskPixels;
+    const int64_t end = std::min(first + kTaskPixels, g.x.output);
     const Span y = span_at(g.y, row % g.y.output);
     const Span z = span_at(g.z, row / g.y.output % g.z.output);
+    const float* image = floats(launch.inputs[0]) + row / g.y.output / g.z.output * g.image_step;
+    const Sink sink = epilogue_.sink(launch, row * g.x.output + first, 0);
+    auto x = std::ranges::lower_bound(spans_, first, {}, [](const Span& span) { return span.outputs.begin; });
+    for (; x != spans_.end() && x->outputs.begin < end; ++x)
+      slide(image, z, y, *x, pool_ ? nullptr : floats(launch.inputs[2]), sink.from(x->outputs.begin - first, 0),
+            reinterpret_cast<Tap*>(scratch + taps_at_));
+    epilogue_.finish(launch, {row * g.x.output + first, end - first, 0, g.channels}, scratch);
+  }
+
+  void slide(const float* image, const Span& z, const Span& y, const Span& x, const float* bias, const Sink& sink,
+             Tap* taps) const {
+    const Geometry& g = geometry_;
     const int64_t count = z.taps.size() * y.taps.size() * x.taps.size();
     const int64_t divisor = pool_ && pool_->count_padding ? z.padded_taps * y.padded_taps * x.padded_taps : count;
 
-    auto* taps = reinterpret_cast<Tap*>(scratch + taps_at_);
     Tap* tap = taps;
     const float share = 1 / static_cast<float>(divisor);
     for (int64_t i = z.taps.begin; i < z.taps.end; ++i) {
@@ -93,8 +105,7 @@ class SlidingKernel final : public TaskKernel {
     const bool undefined = pool_ && pool_->kind == Pool::Kind::kMean && divisor == 0;
     if (undefined) *tap++ = {.weight = NAN};
 
-    const int64_t pixel = row * g.x.output + x.outputs.begin;
-    kernel_({.x = floats(launch.inputs[0]) + row / g.y.output / g.z.output * g.image_step,
+    kernel_({.x = image,
              .step = undefined ? 0 : g.x.stride * g.x.step,
              .pixels = x.outputs.size(),
              .channels = g.channels,
@@ -102,9 +113,8 @@ class SlidingKernel final : public TaskKernel {
              .tap_count = tap - taps,
              .run = g.x.dilation == 1 ? x.taps.size() : 1,
              .stride = g.x.stride,
-             .bias = pool_ ? nullptr : floats(launch.inputs[2]),
-             .sink = epilogue_.sink(launch, pixel, 0)});
-    epilogue_.finish(launch, {pixel, x.outputs.size(), 0, g.channels}, scratch);
+             .bias = bias,
+             .sink = sink});
   }
 
   Geometry geometry_;
@@ -112,6 +122,7 @@ class SlidingKernel final : public TaskKernel {
   Memory filters_;
   Epilogue epilogue_;
   std::vector<Span> spans_;
+  int64_t pieces_;  // Of a row.
   StencilKernel kernel_;
   int64_t taps_at_;
 };

@@ -1,7 +1,5 @@
 #include "cpu/target.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <fstream>
 
@@ -22,8 +20,6 @@
 namespace planish {
 namespace cpu {
 namespace {
-
-constexpr int64_t kHugePageBytes = 2 << 20;
 
 // Arm gives a part number where x86 gives a name.
 std::string cpu_name() {
@@ -81,13 +77,7 @@ class CpuTarget final : public Target {
     return {};
   }
 
-  Memory allocate(int64_t bytes) override {
-    Memory memory = allocate_host(bytes);
-    // Activations are walked with long strides, which small pages' TLB entries do not cover. It is only advice.
-    if (bytes >= kHugePageBytes) madvise(memory.get(), bytes, MADV_HUGEPAGE);
-    return memory;
-  }
-
+  Memory allocate(int64_t bytes) override { return allocate_host(bytes); }
   Memory adopt(const Tensor& tensor) override { return {std::make_shared<Tensor>(tensor), tensor.data()}; }
   std::unique_ptr<Queue> make_queue() override { return make_host_queue(); }
 

@@ -61,6 +61,14 @@ HWY_INLINE const float* opaque(const float* pointer) {
   return pointer;
 }
 
+// Keeps a vector in a register. GCC would otherwise load it anew for each use.
+HWY_INLINE Vec held(Vec value) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(value.raw));
+#endif
+  return value;
+}
+
 // Both give `b` if either is a NaN, as x86 does. Highway's Max and Min leave that open.
 HWY_INLINE Vec larger(Vec a, Vec b) { return kIsAvx ? hn::Max(a, b) : hn::IfThenElse(a > b, a, b); }
 HWY_INLINE Vec smaller(Vec a, Vec b) { return kIsAvx ? hn::Min(a, b) : hn::IfThenElse(a < b, a, b); }
@@ -73,13 +81,13 @@ HWY_INLINE void put(Vec sums, const Sink& sink, int64_t row, int64_t column, int
   store(sums, sink.data + row * sink.pitch + column, count);
 }
 
-// Puts a tile of whole vectors into a sink.
+// Puts a tile into a sink. Each vector holds `count` sums.
 template <int kRows, int kVectors>
-HWY_INLINE void put(Vec (&sums)[kRows][kVectors], const Sink& sink, int64_t row, int64_t column) {
+HWY_INLINE void put(Vec (&sums)[kRows][kVectors], const Sink& sink, int64_t row, int64_t column, int64_t count = kLanes) {
   if (sink.residual != nullptr) {
     const float* residual = sink.residual + row * sink.residual_pitch + column;
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r, residual += sink.residual_pitch) {
-      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = sums[r][v] + load(residual + v * kLanes);
+      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = sums[r][v] + load(residual + v * kLanes, count);
     }
   }
   if (sink.clamps) {
@@ -90,7 +98,7 @@ HWY_INLINE void put(Vec (&sums)[kRows][kVectors], const Sink& sink, int64_t row,
   const int64_t pitch = sink.pitch;
   float* target = sink.data + row * pitch + column;
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r, target += pitch) {
-    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) store(sums[r][v], target + v * kLanes);
+    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) store(sums[r][v], target + v * kLanes, count);
   }
 }
 
