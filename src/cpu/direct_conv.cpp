@@ -32,8 +32,9 @@ class DirectConv final : public TaskKernel {
         tiles_(arithmetic == Arithmetic::kTiles ? &pair_kernels(machine.isa) : nullptr) {
     const bool pairs = arithmetic != Arithmetic::kFloats;
     multiply_ = tiles_ ? tiles_->multiply_tiles : pairs ? gemm_.multiply_pairs : gemm_.multiply;
-    if (step.inputs[1].constant) filters_ = (pairs ? paired_filters : packed_filters)(weights, step, panels_);
-    group_channels_ = filter_shape_[1] / (pairs ? 2 : 1);
+    if (step.inputs[1].constant)
+      filters_ = pairs ? paired_filters(weights, step, panels_, machine.isa) : packed_filters(weights, step, panels_);
+    group_channels_ = ceil_div(filter_shape_[1], pairs ? 2 : 1);
     panel_depth_ = round_up(geometry.taps() * group_channels_, pairs ? kTileSide : 1);
     const Conv& conv = *step.op.as<Conv>();
     for (size_t i = 0; i < step.outputs.size(); ++i) epilogues_.emplace_back(machine.isa, step, conv.epilogue, i, 1);

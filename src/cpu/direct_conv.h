@@ -7,8 +7,8 @@
 namespace planish::cpu {
 
 // `vectors` is the width of the register tile.
-// Pairs are of bfloat16, and tiles are pairs on AMX. Both need constant weights, and an input whose channels are
-// adjacent, with an even number in each group. Tiles also need one group, and two vectors.
+// Pairs are of bfloat16, and tiles are pairs on AMX. Both need constant weights, and one group or an even
+// number of channels in each. Tiles also need one group, adjacent channels, and two vectors.
 enum class Arithmetic : uint8_t { kFloats, kPairs, kTiles };
 
 std::shared_ptr<const Kernel> make_direct_conv(const Machine& machine, const Step& step, const Geometry& geometry,

@@ -9,12 +9,6 @@
 namespace planish::cpu {
 namespace {
 
-std::string packing_name(std::string_view kind, const Step& step, std::span<const Panel> panels) {
-  std::string name = fmt::format("{} of {} in", kind, to_string(step.inputs[1].layout));
-  for (const Panel& panel : panels) name += fmt::format(" {}/{}", panel.columns, panel.width);
-  return name;
-}
-
 Tensor pack(const Tensor& tensor, const Step& step, std::span<const Panel> panels) {
   const Layout& layout = step.inputs[1].layout;
   const int64_t depth = layout.count() / layout.shape[0];
@@ -70,22 +64,32 @@ void pack_panel(const float* weights, const Shape& shape, const Panel& panel, fl
   }
 }
 
-Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
-  return weights.get(*step.inputs[1].constant, packing_name("taps", step, panels),
-                     [&](const Tensor& tensor) { return pack(tensor, step, panels); });
+Memory derived_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels, std::string_view kind,
+                       const std::function<Tensor(const Tensor& taps)>& derive) {
+  std::string name = fmt::format("{} of {} in", kind, to_string(step.inputs[1].layout));
+  for (const Panel& panel : panels) name += fmt::format(" {}/{}", panel.columns, panel.width);
+  return weights.get(*step.inputs[1].constant, name,
+                     [&](const Tensor& tensor) { return derive(pack(tensor, step, panels)); });
 }
 
-Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
-  return weights.get(*step.inputs[1].constant, packing_name("pairs", step, panels), [&](const Tensor& tensor) {
-    const Tensor taps = pack(tensor, step, panels);
+Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels) {
+  return derived_filters(weights, step, panels, "taps", [](const Tensor& taps) { return taps; });
+}
+
+Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels, Isa isa) {
+  return derived_filters(weights, step, panels, "pairs", [&](const Tensor& taps) {
+    const int64_t channels = step.inputs[1].shape()[1];
     const int64_t depth = taps.shape()[1];
-    Tensor pairs = Tensor::zeros({DType::kBFloat16, {taps.shape()[0], round_up(depth, 2 * kTileSide)}});
+    Tensor pairs = Tensor::zeros({DType::kFloat32, {taps.shape()[0], round_up(depth / channels * ceil_div(channels, 2), kTileSide)}});
     for (const Panel& panel : panels) {
       const float* source = taps.as<float>().data() + panel.before * depth;
-      BFloat16* target = pairs.as<BFloat16>().data() + panel.before * pairs.shape()[1];
-      for (int64_t k = 0; k < depth; ++k)
-        for (int64_t i = 0; i < panel.width; ++i)
-          target[(k / 2 * panel.width + i) * 2 + k % 2] = BFloat16(source[k * panel.width + i]);
+      float* target = pairs.as<float>().data() + panel.before * pairs.shape()[1];
+      for (int64_t tap = 0; tap < depth; tap += channels) {
+        for (int64_t c = 0; c < channels; c += 2, target += panel.width) {
+          const float* even = source + (tap + c) * panel.width;
+          pair_kernels(isa).interleave(even, c + 1 < channels ? even + panel.width : nullptr, target, panel.width);
+        }
+      }
     }
     return pairs;
   });
@@ -93,9 +97,7 @@ Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Pa
 
 Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,
                         const WinogradKernels& scheme) {
-  const std::string name = packing_name(fmt::format("{} points", scheme.points), step, panels);
-  return weights.get(*step.inputs[1].constant, name, [&](const Tensor& tensor) {
-    const Tensor taps = pack(tensor, step, panels);
+  return derived_filters(weights, step, panels, fmt::format("{} points", scheme.points), [&](const Tensor& taps) {
     const int64_t channels = step.inputs[1].shape()[1];
     Tensor points({DType::kFloat32, {taps.shape()[0], kFilterPoints * kFilterPoints * channels}});
     for (const Panel& panel : panels) {

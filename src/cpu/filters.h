@@ -28,9 +28,13 @@ void pack_panel(const float* weights, const Shape& shape, const Panel& panel, fl
 
 // Constant weights, panel after panel.
 Memory packed_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels);
-// Likewise, as pairs of input channels in bfloat16. Zeros bring each panel's depth to a multiple of kTileSide.
-Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels);
-// Likewise, with the transformed points in the place of the taps.
+// What `derive` makes of those, as [filter][depth] floats that it may overwrite. `kind` names the result.
+Memory derived_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels, std::string_view kind,
+                       const std::function<Tensor(const Tensor& taps)>& derive);
+// As pairs of input channels in bfloat16. Zeros make each tap's channels even, and bring each panel's depth to a
+// multiple of kTileSide.
+Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels, Isa isa);
+// With the transformed points in the place of the taps.
 Memory winograd_filters(WeightStore& weights, const Step& step, std::span<const Panel> panels,
                         const WinogradKernels& scheme);
 

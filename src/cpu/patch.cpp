@@ -1,5 +1,6 @@
 #include "cpu/patch.h"
 
+#include "base/math.h"
 #include "cpu/kernels/pairs.h"
 
 namespace planish::cpu {
@@ -19,7 +20,7 @@ Patch::Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, b
       z_(geometry.z, 1),
       y_(geometry.y, height),
       x_(geometry.x, width),
-      channels_(pairs ? geometry.channels / 2 : geometry.channels),
+      channels_(ceil_div(geometry.channels, pairs ? 2 : 1)),
       copy_(copy_kernel(isa, sizeof(float))),
       narrow_(pairs ? pair_kernels(isa).narrow : nullptr) {
   const int64_t channels = channels_;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/math.h"
+#include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/fold.h"
 #include "cpu/tactics.h"
 #include "cpu/walk.h"
@@ -16,13 +17,26 @@ namespace {
 constexpr int64_t kBlockFloats = 4096;
 constexpr int64_t kShortLine = 24;
 
+// The input and the output over the other axes. Blocks run along the last, so it is not one too short for a vector.
+Loop lines_of(const Step& step, int axis) {
+  Loop lines = simplified(without_axis({step.inputs[0].layout, step.outputs[0].layout}, axis));
+  const Shape shape = lines[0].shape;
+  if (shape.back() >= kMaxLanes) return lines;
+  const auto longest = std::ranges::max_element(shape) - shape.begin();
+  for (Layout& layout : lines) {
+    std::swap(layout.shape[longest], layout.shape.back());
+    std::swap(layout.strides[longest], layout.strides.back());
+  }
+  return lines;
+}
+
 class SoftmaxKernel final : public TaskKernel {
  public:
   SoftmaxKernel(const Machine& machine, const Step& step)
       : TaskKernel(machine),
         op_(*step.op.as<Softmax>()),
         copy_(copy_kernel(machine.isa, sizeof(float))),
-        lines_(simplified(without_axis({step.inputs[0].layout, step.outputs[0].layout}, op_.axis))),
+        lines_(lines_of(step, op_.axis)),
         length_(step.inputs[0].shape()[op_.axis]),
         steps_{step.inputs[0].layout.strides[op_.axis], step.outputs[0].layout.strides[op_.axis]} {
     const int64_t run = lines_[0].shape.back();
@@ -60,7 +74,7 @@ class SoftmaxKernel final : public TaskKernel {
 
   Softmax op_;
   Copy copy_;
-  Loop lines_;  // The input and the output, over the other axes.
+  Loop lines_;
   int64_t length_;
   std::array<int64_t, 2> steps_;  // Along a line of each.
   bool across_;

@@ -8,7 +8,8 @@
 #include "base/math.h"
 #include "cpu/epilogue.h"
 #include "cpu/filters.h"
-#include "cpu/kernels/gemm.h"
+#include "cpu/integer_filters.h"
+#include "cpu/kernels/pairs.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/walk.h"
 #include "ir/ops/conv.h"
@@ -16,7 +17,6 @@
 namespace planish::cpu {
 namespace {
 
-constexpr int64_t kTaps = 9;
 constexpr int64_t kMinChannels = 8;             // With fewer, the transforms cost more than they save.
 constexpr int64_t kMaxKeptFilters = 128 * 128;  // Input times output channels.
 constexpr int64_t kMinTiles = 25;               // In a block, or the filters arrive slower than they are used.
@@ -28,18 +28,24 @@ int64_t staggered(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 class WinogradConv final : public TaskKernel {
  public:
-  WinogradConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, WeightStore& weights)
+  WinogradConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, bool integers, WeightStore& weights)
       : TaskKernel(machine),
         gemm_(gemm_kernels(machine.isa)),
         scheme_(winograd_kernels(machine.isa, geometry.x.stride)),
         geometry_(geometry),
         panels_(panels_of(step, gemm_.lanes, vectors)),
-        keeps_(keeps_transformed_filters(step)),
-        filters_(keeps_ ? winograd_filters(weights, step, panels_, scheme_) : packed_filters(weights, step, panels_)),
+        keeps_(integers || keeps_transformed_filters(step)),
         zeros_(geometry.channels),
         across_(ceil_div(geometry.x.output, kTileOutputs)),
         down_(ceil_div(geometry.y.output, kTileOutputs)),
         tiles_(geometry.images * down_ * across_) {
+    if (integers) {
+      integers_.emplace(weights, step, panels_, scheme_);
+      to_integers_ = pair_kernels(machine.isa).to_integers;
+    } else {
+      filters_ = keeps_ ? winograd_filters(weights, step, panels_, scheme_) : packed_filters(weights, step, panels_);
+    }
+    const int64_t depth = integers ? integers_->depth() : geometry.channels;
     for (size_t i = 0; i < step.outputs.size(); ++i)
       epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
     const int64_t tile_rows = gemm_.tile_rows[panels_[0].width / gemm_.lanes];
@@ -49,11 +55,11 @@ class WinogradConv final : public TaskKernel {
     block_tiles_ = std::min(tiles_, round_up(even_piece(tiles_, most), tile_rows));
 
     // The tiles that share a register tile are interleaved, so a product reads its input as one stream.
-    const int64_t channels = round_up(geometry.channels, kChannelRun);
+    const int64_t channels = round_up(depth, kChannelRun);
     run_step_ = tile_rows * kChannelRun;
     for (int64_t t = 0; t < block_tiles_; ++t)
       row_offsets_.push_back(t / tile_rows * tile_rows * channels + t % tile_rows * kChannelRun);
-    for (int64_t c = 0; c < geometry.channels; ++c)
+    for (int64_t c = 0; c < depth; ++c)
       depth_offsets_.push_back(c / kChannelRun * run_step_ + c % kChannelRun);
 
     const int64_t points = scheme_.points * scheme_.points;
@@ -66,6 +72,11 @@ class WinogradConv final : public TaskKernel {
     input_at_ = reserve(points * input_step_ * kFloatBytes);
     sums_at_ = reserve(scheme_.sums * scheme_.sums * sums_step_ * kFloatBytes);
     filters_at_ = reserve(keeps_ ? 0 : kFilterPoints * filter_step_ * kFloatBytes);
+    if (integers) {
+      scale_pitch_ = round_up(points, kChannelRun);
+      scales_at_ = reserve(block_tiles_ * scale_pitch_ * kFloatBytes);
+      staged_at_ = reserve(points * round_up(geometry.channels, kChannelRun) * kFloatBytes);
+    }
 
     const int64_t blocks = ceil_div(tiles_, block_tiles_);
     const auto panels = static_cast<int64_t>(panels_.size());
@@ -114,7 +125,7 @@ class WinogradConv final : public TaskKernel {
     const int64_t block = task / chunks_;
     const Range tiles = tiles_of(block);
     const float* input = floats(launch.inputs[0]);
-    if (held_block(scratch) != block) transform_input(input, tiles, floats(scratch + input_at_));
+    if (held_block(scratch) != block) transform_input(input, tiles, scratch);
     held_block(scratch) = block;
 
     const size_t first = task % chunks_ * chunk_panels_;
@@ -136,7 +147,7 @@ class WinogradConv final : public TaskKernel {
         look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
       });
       if (!keeps_ && i + 1 < panels_.size())
-        lookahead.add(filters_of(panels_[i + 1]), 0, 1, kTaps * geometry_.channels * panels_[i + 1].width);
+        lookahead.add(filters_of(panels_[i + 1]), 0, 1, kWinogradTaps * geometry_.channels * panels_[i + 1].width);
       multiply(panel, tiles.size(), lookahead, scratch);
       unfinished += panel.columns;
       const bool finishes = i + 1 == end || panels_[i + 1].output != panel.output;
@@ -144,16 +155,19 @@ class WinogradConv final : public TaskKernel {
     }
   }
 
-  void transform_input(const float* input, const Range& tiles, float* target) const {
+  void transform_input(const float* input, const Range& tiles, std::byte* scratch) const {
     const Geometry& g = geometry_;
     const int64_t side = scheme_.points;
-    TileInput tile = {.channels = g.channels, .point_step = input_step_, .run_step = run_step_};
-    const int64_t* row_offset = row_offsets_.data();
+    const int64_t columns = round_up(g.channels, kChannelRun);
+    TileInput tile = {.channels = g.channels,
+                      .point_step = integers_ ? columns : input_step_,
+                      .run_step = integers_ ? kChannelRun : run_step_};
+    int64_t row = 0;
     for_each_strip(tiles, [&](const Strip& strip) {
       const float* image = input + strip.image * g.image_step;
       const int64_t top = g.y.source(strip.y.begin, 0);
       bool after_inner = false;
-      for (int64_t column = strip.x.begin; column < strip.x.end; column += kTileOutputs) {
+      for (int64_t column = strip.x.begin; column < strip.x.end; column += kTileOutputs, ++row) {
         const int64_t left = g.x.source(column, 0);
         const bool inner = top >= 0 && top + side <= g.y.input && left >= 0 && left + side <= g.x.input;
         if (std::exchange(after_inner, inner) && inner) {
@@ -162,8 +176,12 @@ class WinogradConv final : public TaskKernel {
           tile.shift = 0;
           list_pixels(image, top, left, tile.pixels.data());
         }
-        tile.target = target + *row_offset++;
+        float* target = floats(scratch + input_at_) + row_offsets_[row];
+        tile.target = integers_ ? floats(scratch + staged_at_) : target;
         scheme_.transform_input(tile);
+        if (integers_)
+          to_integers_({tile.target, side * side, columns, integers_->gains(), target, input_step_, run_step_,
+                        floats(scratch + scales_at_) + row * scale_pitch_, integers_->factors()});
       }
     });
   }
@@ -178,37 +196,38 @@ class WinogradConv final : public TaskKernel {
   }
 
   const float* filters_of(const Panel& panel) const {
+    if (integers_) return integers_->pairs(panel);
     return floats(filters_.get()) +
-           panel.before * geometry_.channels * (keeps_ ? kFilterPoints * kFilterPoints : kTaps);
+           panel.before * geometry_.channels * (keeps_ ? kFilterPoints * kFilterPoints : kWinogradTaps);
   }
 
   void multiply(const Panel& panel, int64_t tiles, Lookahead& lookahead, std::byte* scratch) const {
-    const int64_t count = geometry_.channels * panel.width;  // Of the filters of one tap, or of one point.
+    const int64_t depth = std::ssize(depth_offsets_);
+    const int64_t count = depth * panel.width;  // Of the filters of one tap, or of one point.
     const float* filters = filters_of(panel);
     const int points = scheme_.points;
     const int sums = scheme_.sums;
     Product product = {.row_offsets = row_offsets_.data(),
                        .depth_offsets = depth_offsets_.data(),
                        .rows = tiles,
-                       .depth = geometry_.channels,
+                       .depth = depth,
                        .columns = panel.width,
-                       .lookahead = &lookahead};
-    lookahead.pace(points * points * gemm_.steps(tiles, geometry_.channels, panel.width));
+                       .lookahead = &lookahead,
+ .scale_pitch = scale_pitch_};
+    lookahead.pace(points * points * gemm_.steps(tiles, depth, panel.width));
     for (int y = 0; y < points; ++y) {
-      const int filter_row = std::min(y, kFilterPoints - 1);
       float* fresh = floats(scratch + filters_at_);
-      if (!keeps_ && y == filter_row) scheme_.transform_filters(filters, count, y, fresh, filter_step_);
+      if (!keeps_ && y < kFilterPoints) scheme_.transform_filters(filters, count, y, fresh, filter_step_);
       for (int x = 0; x < points; ++x) {
         const int point = y * points + x;
-        const int filter_column = std::min(x, kFilterPoints - 1);
         product.a = floats(scratch + input_at_) + point * input_step_;
-        product.b = keeps_ ? filters + (filter_row * kFilterPoints + filter_column) * count
-                           : fresh + filter_column * filter_step_;
+        product.b = keeps_ ? filters + filter_point(y, x) * count : fresh + filter_point(0, x) * filter_step_;
+        product.scales = floats(scratch + scales_at_) + point;
         const bool first = y < sums && x < sums;
         float* sum =
             floats(scratch + sums_at_) + ((y < sums ? y : y - sums) * sums + (x < sums ? x : x - sums)) * sums_step_;
         product.sink = {sum, panel.width, first ? nullptr : sum, panel.width};
-        gemm_.multiply(product);
+        (integers_ ? gemm_.multiply_integers : gemm_.multiply)(product);
       }
     }
   }
@@ -221,6 +240,7 @@ class WinogradConv final : public TaskKernel {
     TileOutput tile = {.sums = floats(scratch + sums_at_),
                        .point_step = sums_step_,
                        .bias = floats(launch.inputs[2]) + panel.filter,
+                       .scales = integers_ ? integers_->scales(panel) : nullptr,
                        .columns = panel.columns,
                        .image_width = g.x.output};
     for_each_strip(tiles, [&](const Strip& strip) {
@@ -242,13 +262,16 @@ class WinogradConv final : public TaskKernel {
   Geometry geometry_;
   std::vector<Panel> panels_;
   bool keeps_;
-  Memory filters_;
+  Memory filters_;  // Or these:
+  std::optional<IntegerFilters> integers_;
+  decltype(PairKernels::to_integers) to_integers_ = nullptr;
   std::vector<float> zeros_;         // A pixel of the padding.
   std::vector<Epilogue> epilogues_;  // For each output.
   int64_t across_, down_, tiles_;
   int64_t block_tiles_, chunk_panels_, chunks_;
   int64_t run_step_, input_step_, sums_step_, filter_step_;  // In floats.
   int64_t held_at_, input_at_, sums_at_, filters_at_;        // In the scratch.
+  int64_t scale_pitch_ = 0, scales_at_ = 0, staged_at_ = 0;  // For integers. A tile is staged as floats.
   std::vector<int64_t> row_offsets_, depth_offsets_;
 };
 
@@ -263,11 +286,11 @@ bool suits_winograd(const Step& step, const Geometry& geometry) {
          suits(geometry.y) && geometry.channels >= kMinChannels;
 }
 
-bool keeps_transformed_filters(const Step& step) { return step.inputs[1].layout.count() <= kMaxKeptFilters * kTaps; }
+bool keeps_transformed_filters(const Step& step) { return step.inputs[1].layout.count() <= kMaxKeptFilters * kWinogradTaps; }
 
 std::shared_ptr<const Kernel> make_winograd_conv(const Machine& machine, const Step& step, const Geometry& geometry,
-                                                 int vectors, WeightStore& weights) {
-  return std::make_shared<const WinogradConv>(machine, step, geometry, vectors, weights);
+                                                 int vectors, bool integers, WeightStore& weights) {
+  return std::make_shared<const WinogradConv>(machine, step, geometry, vectors, integers, weights);
 }
 
 }  // namespace planish::cpu

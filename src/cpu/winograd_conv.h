@@ -13,8 +13,9 @@ bool suits_winograd(const Step& step, const Geometry& geometry);
 // Transformed filters are four times as large, so only small ones are kept. Others are transformed for each block.
 bool keeps_transformed_filters(const Step& step);
 
-// `vectors` is the width of the register tile.
+// `vectors` is the width of the register tile. With `integers`, which needs Isa::kAvx512Bf16, the products are of
+// int16, and the filters are always kept.
 std::shared_ptr<const Kernel> make_winograd_conv(const Machine& machine, const Step& step, const Geometry& geometry,
-                                                 int vectors, WeightStore& weights);
+                                                 int vectors, bool integers, WeightStore& weights);
 
 }  // namespace planish::cpu

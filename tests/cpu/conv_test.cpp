@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "backend/candidates.h"
 #include "cpu/epilogue_form.h"
@@ -113,21 +114,85 @@ TEST(CpuConv, InBFloat16AroundTheEdgesOfPairsAndTiles) {
   const auto check_narrow = [&](const ConvCase& problem) {
     Step step = step_of(problem);
     step.precision = Precision::kBf16;
-    const auto is_narrow = [](const Tactic& tactic) { return tactic.name.starts_with("bf16"); };
-    EXPECT_EQ(std::ranges::any_of(target->tactics(step, {}), is_narrow), problem.input[1] / problem.groups % 2 == 0);
+    EXPECT_NE(find_tactic(target->tactics(step, {}), "bf16 8x32"), nullptr);
     expect_every_tactic_right(*target, step);
   };
+  for (const std::vector<int>& order : {std::vector{0, 1, 2, 3}, {0, 2, 3, 1}, {3, 1, 0, 2}}) {
+    for (const Window& window : {square_window(6, 2, 2), square_window(1, 2, 0), Window::unit(2)}) {
+      Step step = step_of({{2, 3, 20, 37}, 16, window});
+      step.inputs[0].layout = strided(kF32, {2, 3, 20, 37}, order).layout;
+      step.precision = Precision::kBf16;
+      expect_every_tactic_right(*target, step);
+    }
+  }
   for (const int64_t rows : {1, 15, 16, 17, 32, 33, 49})
     for (const int64_t filters : {1, 16, 17, 32, 81}) check_narrow({{1, 2 * rows, rows, 1}, filters, Window::unit(2)});
   for (const int64_t depth : {7, 30, 256, 1100}) check_narrow({{2, depth, 23, 9}, 67, Window::unit(2)});
   for (const Window& window :
        {square_window(3, 1, 1), square_window(3, 2, 1), square_window(1, 2, 0), square_window(3, 2, 9, 9)})
-    for (const int64_t channels : {6, 32}) check_narrow({{2, channels, 19, 22}, 35, window});
+    for (const int64_t channels : {6, 32, 35}) check_narrow({{2, channels, 19, 22}, 35, window});
   check_narrow({{1, 8, 2, 400}, 9, square_window(3, 1, 1)});
   check_narrow({{2, 12, 6, 7}, 57, square_window(3, 1, 1), 3});
   check_narrow({{1, 16, 9, 9}, 100, square_window(3, 1, 1), 1, common_epilogues()[3], {5, 64, 31}});
   for (const Expr& epilogue : {common_epilogues()[5], gated()})
     check_narrow({{2, 64, 9, 10}, 83, Window::unit(2), 1, epilogue});
+}
+
+TEST(CpuConv, WinogradInIntegersAroundTheEdgesOfItsTiles) {
+  const std::unique_ptr<Target> target = best_cpu_target();
+  if (target->precision_for(Precision::kBf16) != Precision::kBf16) GTEST_SKIP() << "this CPU has no bfloat16";
+  const auto check_integers = [&](const ConvCase& problem) {
+    Step step = step_of(problem);
+    step.precision = Precision::kBf16;
+    for (const char* name : {"winograd int16 8x32", "winograd int16 8x48", "winograd int16 6x64"})
+      expect_every_tactic_right(*target, step, {.dynamic = true, .wanted = name});
+  };
+  for (const int64_t stride : {1, 2}) {
+    const Window window = square_window(3, stride, 1);
+    for (const int64_t channels : {8, 15, 16, 17, 32, 33, 80, 270}) check_integers({{2, channels, 7, 10}, 70, window});
+    check_integers({{2, 16, 21 * stride, 26 * stride}, 9, window});
+    check_integers({{1, 16, 9, 9}, 100, window, 1, common_epilogues()[3], {5, 64, 31}});
+    for (const Expr& epilogue : {common_epilogues()[5], gated()}) check_integers({{2, 16, 9, 10}, 83, window, 1, epilogue});
+  }
+}
+
+// Integers have one scale for many numbers, which must not cost the small ones their digits.
+TEST(CpuConv, WinogradInIntegersKeepsChannelsAndFiltersOfAnyScale) {
+  const std::unique_ptr<Target> target = best_cpu_target();
+  if (target->precision_for(Precision::kBf16) != Precision::kBf16) GTEST_SKIP() << "this CPU has no bfloat16";
+  constexpr int64_t kSide = 12;
+  constexpr int64_t kChannels = 64;
+  const auto scale = [](int64_t channel) { return std::pow(10.0F, static_cast<float>(channel % 9 - 4)); };
+  for (const int64_t stride : {1, 2}) {
+    const Tensor x = random_tensor({kF32, {kSide * kSide, kChannels}}, 1);
+    const Tensor w = random_tensor({kF32, {kChannels, kChannels, 3, 3}}, 2);
+    for (int64_t i = 0; i < x.count(); ++i) x.as<float>()[i] *= scale(i % kChannels);
+    for (int64_t i = 0; i < w.count(); ++i) w.as<float>()[i] *= scale(i / 9 / kChannels) / scale(i / 9 % kChannels);
+    Step step = step_of({{1, kChannels, kSide, kSide}, kChannels, square_window(3, stride, 1)});
+    for (Operand* operand : {&step.inputs[0], &step.outputs[0]})
+      operand->layout = Layout::channels_last(operand->shape(), kChannels);
+    step.inputs[1] = constant(w);
+    step.inputs[2] = constant(Tensor::zeros({kF32, {kChannels}}));
+    step.precision = Precision::kBf16;
+    const auto run = [&](const char* name) {
+      return run_tactic(*target, step, *find_tactic(target->tactics(step, {true, name}), name), {&x, 1}).doubles();
+    };
+    const auto worst_filter = [exact = run("direct 8x32")](const std::vector<double>& found) {
+      std::vector<Difference> filters(kChannels);
+      for (size_t i = 0; i < found.size(); ++i) {
+        filters[i % kChannels].error += std::pow(found[i] - exact[i], 2);
+        filters[i % kChannels].norm += std::pow(exact[i], 2);
+      }
+      double worst = 0;
+      for (const Difference& sums : filters) worst = std::max(worst, sums.error / sums.norm);
+      return std::sqrt(worst);
+    };
+    EXPECT_LT(worst_filter(run("winograd int16 8x32")), worst_filter(run("bf16 8x32")) / 2);
+    for (const float bad : {NAN, INFINITY}) {
+      x.as<float>()[0] = bad;
+      EXPECT_FALSE(std::isfinite(run("winograd int16 8x32")[0]));
+    }
+  }
 }
 
 TEST(CpuConv, GroupsAndSplits) {

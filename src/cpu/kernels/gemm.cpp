@@ -28,6 +28,8 @@ constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
 constexpr int kMaxBurstLines = kLanes > 8 ? 32 : 16;  // More would wait for each other.
 constexpr int kLineBytes = 64;
 
+enum class Factors : uint8_t { kFloats, kBFloat16, kInt16 };
+
 struct Slab {
   const float* a;
   const int64_t* row_offsets;
@@ -40,28 +42,31 @@ struct Slab {
   uintptr_t ahead;  // The next address to prefetch, which may lie past the end of B.
   int64_t ahead_step;
   Lookahead* lookahead;
+  const float* scales;  // Null until the sums are whole.
+  int64_t scale_pitch;
 };
 
-template <bool kPairs>
+template <Factors kFactors>
 HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
-  if constexpr (!kPairs) return hn::MulAdd(a, b, sum);
+  if constexpr (kFactors == Factors::kFloats) return hn::MulAdd(a, b, sum);
 #if HWY_TARGET == HWY_AVX3
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kFactors == Factors::kBFloat16) asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kFactors == Factors::kInt16) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #endif
   return sum;
 }
 
-template <bool kPairs, int kRows, int kVectors>
+template <Factors kFactors, int kRows, int kVectors>
 HWY_INLINE void accumulate(Vec (&sums)[kRows][kVectors], const float* const (&a)[kRows], int64_t k, const float* b) {
   Vec weights[kVectors];
   PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
     const Vec x = splat(a[r][k]);
-    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<kPairs>(x, weights[v], sums[r][v]);
+    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = multiply_add<kFactors>(x, weights[v], sums[r][v]);
   }
 }
 
-template <bool kPairs, int kRows, int kVectors>
+template <Factors kFactors, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
   for (; row < end; row += kRows) {
     Vec sums[kRows][kVectors];
@@ -81,35 +86,41 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
       const int64_t* offsets = slab.depth_offsets + first;
       const int64_t count = std::min(kBurstDepth, slab.depth - first);
       HWY_UNROLL(4)
-      for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kPairs>(sums, a, offsets[k], b);
+      for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kFactors>(sums, a, offsets[k], b);
+    }
+    if (kFactors == Factors::kInt16 && slab.scales != nullptr) {
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec scale = splat(slab.scales[(row + r) * slab.scale_pitch]);
+        PLANISH_UNROLL for (Vec& sum : sums[r]) sum = hn::ConvertTo(kFloats, hn::BitCast(kIntegers, sum)) * scale;
+      }
     }
     put(sums, slab.sink, row, 0);
   }
 }
 
 // One tile of at most kRows rows.
-template <bool kPairs, int kRows, int kVectors>
+template <Factors kFactors, int kRows, int kVectors>
 HWY_INLINE void multiply_tile(Slab& slab, int64_t row, int64_t end) {
   if (end - row == kRows) {
-    multiply_tiles<kPairs, kRows, kVectors>(slab, row, end);
+    multiply_tiles<kFactors, kRows, kVectors>(slab, row, end);
   } else if constexpr (kRows > 1) {
-    multiply_tile<kPairs, kRows - 1, kVectors>(slab, row, end);
+    multiply_tile<kFactors, kRows - 1, kVectors>(slab, row, end);
   }
 }
 
-template <bool kPairs, int kVectors>
+template <Factors kFactors, int kVectors>
 HWY_INLINE void multiply_slab(Slab& slab, int64_t rows) {
   constexpr int kRows = kTileRows[kVectors];
   // The last two tiles share their rows evenly: a very short tile waits on the latency of its own sums.
   const int64_t whole = rows % kRows == 0 ? rows : std::max<int64_t>(0, rows / kRows - 1) * kRows;
   const int64_t middle = rows - whole > kRows ? (whole + rows) / 2 : whole;
-  if (whole > 0) multiply_tiles<kPairs, kRows, kVectors>(slab, 0, whole);
+  if (whole > 0) multiply_tiles<kFactors, kRows, kVectors>(slab, 0, whole);
   if (whole == rows) return;
-  multiply_tile<kPairs, kRows, kVectors>(slab, whole, middle);
-  multiply_tile<kPairs, kRows, kVectors>(slab, middle, rows);
+  multiply_tile<kFactors, kRows, kVectors>(slab, whole, middle);
+  multiply_tile<kFactors, kRows, kVectors>(slab, middle, rows);
 }
 
-template <bool kPairs, int kVectors>
+template <Factors kFactors, int kVectors>
 void multiply_panel(const Product& product) {
   constexpr int64_t kWidth = kVectors * kLanes;
   constexpr int64_t kRows = kTileRows[kVectors];
@@ -144,8 +155,10 @@ void multiply_panel(const Product& product) {
                    .sink = last && !ragged ? product.sink.from(row, 0) : Sink{partial, kWidth},
                    .ahead = reinterpret_cast<uintptr_t>(product.b + (k + depth) * kWidth),
                    .ahead_step = ahead_step,
-                   .lookahead = product.lookahead};
-      multiply_slab<kPairs, kVectors>(slab, rows);
+                   .lookahead = product.lookahead,
+                   .scales = last ? product.scales + row * product.scale_pitch : nullptr,
+                   .scale_pitch = product.scale_pitch};
+      multiply_slab<kFactors, kVectors>(slab, rows);
       k += depth;
     } while (k < product.depth);
     for (int64_t r = 0; ragged && r < rows; ++r)
@@ -154,17 +167,19 @@ void multiply_panel(const Product& product) {
   }
 }
 
-template <bool kPairs, int kVectors>
+template <Factors kFactors, int kVectors>
 void multiply(const Product& product) {
   if (product.columns > (kVectors - 1) * kLanes) {
-    multiply_panel<kPairs, kVectors>(product);
+    multiply_panel<kFactors, kVectors>(product);
   } else if constexpr (kVectors > 1) {
-    multiply<kPairs, kVectors - 1>(product);
+    multiply<kFactors, kVectors - 1>(product);
   }
 }
 
-constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, multiply<false, kMaxVectors>,
-                                  multiply<HWY_TARGET == HWY_AVX3, kMaxVectors>};
+template <Factors kFactors>
+constexpr auto kMultiply = multiply<HWY_TARGET == HWY_AVX3 ? kFactors : Factors::kFloats, kMaxVectors>;
+
+constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, kMultiply<Factors::kFloats>, kMultiply<Factors::kBFloat16>, kMultiply<Factors::kInt16>};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -24,6 +24,9 @@ struct Product {
   int64_t columns = 0;  // At most max_vectors vectors.
   Sink sink;
   Lookahead* lookahead = nullptr;  // Takes GemmKernels::steps() steps.
+  // For integers, which take no bias: the sums of a row are multiplied by scales[row * scale_pitch].
+  const float* scales = nullptr;
+  int64_t scale_pitch = 0;
 };
 
 struct GemmKernels {
@@ -31,7 +34,9 @@ struct GemmKernels {
   int max_vectors;
   std::array<int, 5> tile_rows;  // Of the register tile, by the vectors in a row.
   void (*multiply)(const Product& product);
-  void (*multiply_pairs)(const Product& product);  // From Isa::kAvx512Bf16 on; see pairs.h.
+  // From Isa::kAvx512Bf16 on: pairs of bfloat16, and of int16 whose sums fit 32 bits. See pairs.h.
+  void (*multiply_pairs)(const Product& product);
+  void (*multiply_integers)(const Product& product);
 
   int64_t steps(int64_t rows, int64_t depth, int64_t width) const {
     return (1 + (rows - 1) / tile_rows[width / lanes]) * (1 + (depth - 1) / kBurstDepth);

@@ -15,16 +15,72 @@ namespace {
 
 #if HWY_TARGET == HWY_AVX3
 
+HWY_INLINE Vec rounded(Vec low, Vec high) {
+  asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(low.raw) : "v"(high.raw));
+  return low;
+}
+
+void interleave(const float* even, const float* odd, float* target, int64_t columns) {
+  const Vec order = {_mm512_castsi512_ps(_mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0))};
+  for (int64_t c = 0; c < columns; c += kLanes) {
+    Vec pairs = rounded(load(even + c, columns - c), odd != nullptr ? load(odd + c, columns - c) : splat(0));
+    asm("vpermw %0, %1, %0" : "+v"(pairs.raw) : "v"(order.raw));
+    store(pairs, target + c, columns - c);
+  }
+}
+
 void narrow(const Block& from, const Block& to, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    const float* source = reinterpret_cast<const float*>(from.data) + row * from.row_stride;
-    float* target = reinterpret_cast<float*>(to.data) + row * to.row_stride;
-    for (int64_t c = 0; c < columns; c += 2 * kLanes) {
-      const Vec low = load(source + c, columns - c);
-      const Vec high = columns - c > kLanes ? load(source + c + kLanes, columns - c - kLanes) : low;
-      Vec pairs = low;
-      asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs.raw) : "v"(low.raw), "v"(high.raw));
-      store(pairs, target + c / 2, (columns - c) / 2);
+  const auto* source = reinterpret_cast<const float*>(from.data);
+  auto* target = reinterpret_cast<float*>(to.data);
+  if (from.column_stride == 1 && to.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row, source += from.row_stride, target += to.row_stride) {
+      for (int64_t c = 0; c < columns; c += 2 * kLanes) {
+        const Vec high = columns - c > kLanes ? load(source + c + kLanes, columns - c - kLanes) : splat(0);
+        store(rounded(load(source + c, columns - c), high), target + c / 2, (columns - c + 1) / 2);
+      }
+    }
+    return;
+  }
+  const int64_t run = from.row_stride == 1 && to.row_stride == 1 ? rows : 1;  // Planes are rounded along their length.
+  for (int64_t c = 0; c < columns; c += 2) {
+    for (int64_t row = 0; row < rows; row += run) {
+      const float* even = source + row * from.row_stride + c * from.column_stride;
+      interleave(even, c + 1 < columns ? even + from.column_stride : nullptr,
+                 target + row * to.row_stride + c / 2 * to.column_stride, run);
+    }
+  }
+}
+
+void to_integers(const IntegerRows& rows) {
+  const IntegerRows r = rows;  // A copy cannot alias the stores.
+  constexpr float kLeastSquare = 1e-30F;  // Above all the squares that flush to zero.
+  constexpr float kRounder = 0x1.8p23F;   // Adding it leaves the nearest integer in the low bits.
+  for (int64_t first = 0; first < r.rows; first += kLanes) {
+    const int64_t count = std::min(kLanes, r.rows - first);
+    HWY_ALIGN float stretches[kLanes] = {};
+    float* source = r.source + first * r.columns;
+    for (int64_t row = 0; row < count; ++row) {
+      Vec squares = splat(0);
+      for (int64_t c = 0; c < r.columns; c += kLanes, source += kLanes) {
+        const Vec x = load(source) * load(r.gains + c);
+        squares = hn::MulAdd(x, x, squares);
+        store(x, source);
+      }
+      stretches[row] = hn::GetLane(hn::SumOfLanes(kFloats, squares));
+    }
+    // A row that is not finite gets a scale that is not, which spoils its sums as it would have.
+    const Vec scales = hn::Sqrt(load(stretches) + splat(kLeastSquare)) * splat(1 / kIntegerLength);
+    store(scales * load(r.factors + first), r.scales + first);
+    store(splat(1) / scales, stretches);
+    source = r.source + first * r.columns;
+    for (int64_t row = 0; row < count; ++row) {
+      const Vec stretch = splat(stretches[row]);
+      float* target = r.target + (first + row) * r.row_step;
+      for (int64_t c = 0; c < r.columns; c += kLanes, source += kLanes) {
+        const __m512i whole = _mm512_castps_si512(hn::MulAdd(load(source), stretch, splat(kRounder)).raw);
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), _mm512_cvtepi32_epi16(whole));
+        target += c % (2 * kLanes) == 0 ? kLanes / 2 : r.run_step - kLanes / 2;
+      }
     }
   }
 }
@@ -114,7 +170,7 @@ void multiply_tiles(const Product& product) {
   return product.columns > kTileSide ? multiply_blocks<true>(product) : multiply_blocks<false>(product);
 }
 
-constexpr PairKernels kKernels = {narrow, multiply_tiles, begin_tiles, end_tiles};
+constexpr PairKernels kKernels = {narrow, interleave, to_integers, multiply_tiles, begin_tiles, end_tiles};
 #else
 constexpr PairKernels kKernels = {};
 #endif

@@ -162,6 +162,7 @@ void transform_output(const TileOutput& tile) {
     }
     const int64_t count = tile.columns - c;
     const Vec bias = load(tile.bias + c, count);
+    const Vec scale = tile.scales != nullptr ? load(tile.scales + c) : splat(1);
     for (int64_t x = 0; x < tile.width; ++x) {
       Vec m[kSums];
       Vec column[kTileOutputs];
@@ -172,12 +173,12 @@ void transform_output(const TileOutput& tile) {
       down.residual_pitch *= tile.image_width;
       if (tile.height == kTileOutputs && count >= kLanes) {
         Vec whole[kTileOutputs][1];
-        PLANISH_UNROLL for (int y = 0; y < kTileOutputs; ++y) whole[y][0] = column[y] + bias;
+        PLANISH_UNROLL for (int y = 0; y < kTileOutputs; ++y) whole[y][0] = hn::MulAdd(column[y], scale, bias);
         put(whole, down, 0, 0);
         continue;
       }
       PLANISH_UNROLL for (int y = 0; y < kTileOutputs; ++y) {
-        if (y < tile.height) put(column[y] + bias, down, y, 0, count);
+        if (y < tile.height) put(hn::MulAdd(column[y], scale, bias), down, y, 0, count);
       }
     }
   }

@@ -1,6 +1,7 @@
 // Winograd's transforms for 3x3 filters and tiles of 4x4 outputs.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "cpu/isa.h"
@@ -12,6 +13,11 @@ inline constexpr int kTileOutputs = 4;  // Along each axis, as are the next two.
 inline constexpr int kMaxPoints = 9;
 inline constexpr int kFilterPoints = 6;  // Points beyond these share the last one's filters.
 inline constexpr int kChannelRun = 16;   // Transformed channels are adjacent in runs of this many.
+inline constexpr int kWinogradTaps = 9;
+
+inline int filter_point(int y, int x) {
+  return std::min(y, kFilterPoints - 1) * kFilterPoints + std::min(x, kFilterPoints - 1);
+}
 
 struct TileInput {
   std::array<const float*, kMaxPoints * kMaxPoints> pixels;  // Row-major, `points` wide.
@@ -26,6 +32,7 @@ struct TileOutput {
   const float* sums;  // Column c of sum s is at s * point_step + c.
   int64_t point_step;
   const float* bias;
+  const float* scales;  // Of the columns, before the bias; or null.
   int64_t columns;
   Sink sink;            // From the tile's first pixel.
   int64_t image_width;  // In pixels, as is the part of the tile that lies in the image.
