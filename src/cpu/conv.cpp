@@ -66,7 +66,7 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
   if (!geometry || !has_plain_filters(step)) return {};
   const GemmKernels& gemm = gemm_kernels(machine.isa);
   const int64_t products = geometry->pixels() * geometry->taps() * step.inputs[1].shape()[1];
-  const bool pairs = step.precision == Precision::kBf16 && machine.isa >= Isa::kAvx512Bf16 && step.inputs[1].constant &&
+  const bool pairs = machine.multiplies_pairs(step) && step.inputs[1].constant &&
                      (step.op.as<Conv>()->groups == 1 ? geometry->channels > 1 : step.inputs[1].shape()[1] % 2 == 0);
 
   std::vector<Candidate> found;

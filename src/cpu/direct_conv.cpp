@@ -1,4 +1,4 @@
-// A task is a run of output pixels times a range of panels. What the pixels read stays in L2, where it is or in a
+// A task is a box of output pixels times a range of panels. What the pixels read stays in L2, where it is or in a
 // patch, while the panels stream past.
 #include "cpu/direct_conv.h"
 
@@ -16,8 +16,11 @@ namespace planish::cpu {
 namespace {
 
 // With fewer pixels in a task, the weights arrive no faster than they are used. More gain nothing.
-constexpr int64_t kMinPixels = 48;
+constexpr int64_t kMinPixels = 64;
+constexpr int64_t kMinPixelsInPlace = 96;  // Threads that share such a box have no patch to fill twice.
 constexpr int64_t kMaxPixels = 192;
+constexpr int64_t kKeptColumns = 256;  // Of the outputs, those that count against the cache.
+constexpr int64_t kFineness = 8;       // The most tasks, over Machine::wanted_tasks().
 constexpr int64_t kFinishColumns = 64;  // The epilogue follows the sums this closely.
 
 class DirectConv final : public TaskKernel {
@@ -46,8 +49,9 @@ class DirectConv final : public TaskKernel {
       const int64_t pixels = geometry.pixels();
       geometry_ = {.channels = geometry.channels, .x = {.input = pixels, .output = pixels, .step = *pitch}};
     }
-    cut_boxes(machine, tiles_ ? 2 * kTileSide : gemm_.tile_rows[panels_[0].width / gemm_.lanes]);
-    if (!one_row || pairs) {
+    const bool in_place = one_row && !pairs;
+    cut_boxes(machine, pairs, in_place, tiles_ ? 2 * kTileSide : gemm_.tile_rows[panels_[0].width / gemm_.lanes]);
+    if (!in_place) {
       patch_.emplace(machine.isa, geometry_, height_, width_, pairs);
       patch_at_ = reserve(patch_->floats() * static_cast<int64_t>(sizeof(float)));
     }
@@ -63,20 +67,22 @@ class DirectConv final : public TaskKernel {
     if (!filters_) panel_at_ = reserve(std::ssize(depth_offsets_) * vectors * gemm_.lanes * int64_t{sizeof(float)});
 
     const auto panels = static_cast<int64_t>(panels_.size());
-    const int64_t chunks = std::min(panels, ceil_div(machine.wanted_tasks(), boxes_));
-    chunk_panels_ = ceil_div(panels, chunks);
-    set_tasks(boxes_ * ceil_div(panels, chunk_panels_), flops(step) / (4 * gemm_.lanes) + bytes_moved(step) / 16);
+    // Many small tasks end closer together than a few large ones, and cost little more, as a thread keeps its patch.
+    const int64_t tasks = std::clamp(boxes_ * ceil_div(panels, ceil_div(kFinishColumns, panels_[0].width)),
+                                     machine.wanted_tasks(), machine.pool.threads() == 1 ? 1 : kFineness * machine.wanted_tasks());
+    chunk_panels_ = ceil_div(panels, ceil_div(tasks, boxes_));
+    chunks_ = ceil_div(panels, chunk_panels_);
+    set_tasks(boxes_ * chunks_, flops(step) / (4 * gemm_.lanes) + bytes_moved(step) / 16);
   }
 
  private:
   // A box is some whole rows of the output or a part of one, so its pixels are consecutive.
-  void cut_boxes(const Machine& machine, int64_t tile_rows) {
+  void cut_boxes(const Machine& machine, bool pairs, bool in_place, int64_t tile_rows) {
     const Geometry& g = geometry_;
-    const int64_t pixel_floats =
-        g.channels * g.z.kernel * std::min(g.y.stride, g.y.kernel) * std::min(g.x.stride, g.x.kernel) +
-        panels_.back().before + panels_.back().width;
-    const int64_t pixels =
-        std::clamp(machine.l2_bytes / 4 / (pixel_floats * int64_t{sizeof(float)}), kMinPixels, kMaxPixels);
+    const int64_t read = g.channels * g.z.kernel * std::min(g.y.stride, g.y.kernel) * std::min(g.x.stride, g.x.kernel);
+    const int64_t pixel_floats = read / (pairs ? 2 : 1) + std::min(panels_.back().before + panels_.back().width, kKeptColumns);
+    const int64_t pixels = std::clamp(machine.l2_bytes / 2 / (pixel_floats * int64_t{sizeof(float)}),
+                                      in_place ? kMinPixelsInPlace : kMinPixels, kMaxPixels);
     if (g.x.output > pixels * 3 / 2) {
       width_ = round_up(even_piece(g.x.output, pixels), tile_rows);
     } else {
@@ -110,13 +116,13 @@ class DirectConv final : public TaskKernel {
     const Geometry& g = geometry_;
     const int64_t across = ceil_div(g.x.output, width_);
     const int64_t down = ceil_div(g.y.output, height_);
-    const int64_t box = index % boxes_;
+    const int64_t box = index / chunks_;
     const int64_t left = box % across * width_;
     const int64_t top = box / across % down * height_;
     const int64_t plane = box / across / down;
     const Range y = {top, std::min(top + height_, g.y.output)};
     const Range x = {left, std::min(left + width_, g.x.output)};
-    const std::span<const Panel> rest = std::span(panels_).subspan(index / boxes_ * chunk_panels_);
+    const std::span<const Panel> rest = std::span(panels_).subspan(index % chunks_ * chunk_panels_);
     return {floats(launch.inputs[0]) + plane / g.z.output * g.image_step,
             plane % g.z.output,
             y,
@@ -148,19 +154,25 @@ class DirectConv final : public TaskKernel {
 
   void run_task(const Launch& launch, int64_t index, std::byte* scratch) const override {
     const Task task = task_at(launch, index);
-    if (patch_) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
+    const bool fresh = patch_ && takes_up(scratch, index / chunks_);
+    if (fresh) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
     const float* a = patch_ ? floats(scratch + patch_at_) : task.image + task.x.begin * geometry_.x.step;
     const int64_t depth = tiles_ ? panel_depth_ : std::ssize(depth_offsets_);
     if (tiles_) {
-      if (matrix_at_ != patch_at_) copy_windows(a, task.pixels, floats(scratch + matrix_at_));
+      if (fresh && matrix_at_ != patch_at_) copy_windows(a, task.pixels, floats(scratch + matrix_at_));
       a = floats(scratch + matrix_at_);
       tiles_->begin_tiles();
     }
 
+    // It fetches its share of the next box's input, and the next task's outputs.
     Lookahead lookahead;
+    if (index + chunks_ < tasks()) {
+      const Task next = task_at(launch, index + chunks_);
+      const auto share = [&](int64_t done) { return next.x.begin + next.x.size() * done / chunks_; };
+      look_ahead(geometry_, next.image, next.y, {share(index % chunks_), share(index % chunks_ + 1)}, lookahead);
+    }
     if (index + 1 < tasks()) {
       const Task next = task_at(launch, index + 1);
-      look_ahead(geometry_, next.image, next.y, next.x, lookahead);
       for_each_run(next, INT64_MAX, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
         epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
       });
@@ -206,6 +218,7 @@ class DirectConv final : public TaskKernel {
   int64_t width_ = 1;
   int64_t boxes_ = 1;
   int64_t chunk_panels_ = 1;
+  int64_t chunks_ = 1;
   std::optional<Patch> patch_;
   int64_t patch_at_ = 0;
   int64_t channel_step_ = 1;

@@ -59,17 +59,20 @@ int64_t TaskKernel::reserve(int64_t bytes) {
   return std::exchange(thread_scratch_, thread_scratch_ + round_up(bytes, kCacheLine));
 }
 
-int64_t TaskKernel::scratch_bytes() const {
-  return thread_scratch_ == 0 ? 0 : thread_scratch_ * threads() + kCacheLine;
-}
+// Each thread's part begins with a line that says what it holds.
+int64_t TaskKernel::scratch_pitch() const { return thread_scratch_ == 0 ? 0 : kCacheLine + thread_scratch_; }
+
+int64_t TaskKernel::scratch_bytes() const { return thread_scratch_ == 0 ? 0 : scratch_pitch() * threads() + kCacheLine; }
 
 void TaskKernel::run(Queue& /*queue*/, const Launch& launch) const {
   std::byte* scratch = launch.scratch + -reinterpret_cast<uintptr_t>(launch.scratch) % kCacheLine;
-  for (int thread = 0; thread < threads(); ++thread) start_run(scratch + thread * thread_scratch_);
+  const int64_t pitch = scratch_pitch();
+  if (pitch > 0) scratch += kCacheLine;
+  for (int thread = 0; pitch > 0 && thread < threads(); ++thread) held(scratch + thread * pitch) = -1;
   machine_.pool.for_each(ceil_div(tasks_, batch_), [&](int64_t batch, int thread) {
     const FlushDenormals flush;
     for (int64_t task = batch * batch_; task < std::min(tasks_, (batch + 1) * batch_); ++task)
-      run_task(launch, task, scratch + thread * thread_scratch_);
+      run_task(launch, task, scratch + thread * pitch);
   });
 }
 

@@ -1,6 +1,8 @@
 // The CPU that a target runs on, and kernels as independent tasks for its threads.
 #pragma once
 
+#include <utility>
+
 #include "backend/tactic.h"
 #include "base/thread_pool.h"
 #include "cpu/isa.h"
@@ -14,6 +16,7 @@ struct Machine {
   int64_t l2_bytes;  // Of one core.
   mutable ThreadPool pool;
 
+  bool multiplies_pairs(const Step& step) const { return step.precision == Precision::kBf16 && isa >= Isa::kAvx512Bf16; }
   // How many tasks to cut a large step into, at least: enough that a thread that falls behind delays the others little.
   int64_t wanted_tasks() const { return pool.threads() == 1 ? 1 : 4 * pool.threads(); }
 };
@@ -34,11 +37,13 @@ class TaskKernel : public Kernel {
   // A thread takes tasks in order, as a rule.
   int64_t tasks() const { return tasks_; }
 
-  // Called for each thread's scratch before any task, if tasks leave something there for the next.
-  virtual void start_run(std::byte* /*scratch*/) const {}
+  // For tasks that leave something in their scratch for the next: whether this thread's last one left anything else.
+  static bool takes_up(std::byte* scratch, int64_t thing) { return std::exchange(held(scratch), thing) != thing; }
   virtual void run_task(const Launch& launch, int64_t task, std::byte* scratch) const = 0;
 
  private:
+  static int64_t& held(std::byte* scratch) { return reinterpret_cast<int64_t*>(scratch)[-1]; }
+  int64_t scratch_pitch() const;
   int threads() const { return batch_ < tasks_ ? machine_.pool.threads() : 1; }
 
   const Machine& machine_;

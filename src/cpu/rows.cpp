@@ -5,7 +5,7 @@
 
 #include "base/math.h"
 #include "cpu/kernels/fold.h"
-#include "cpu/kernels/gemm.h"
+#include "cpu/kernels/pairs.h"
 #include "cpu/tactics.h"
 #include "cpu/walk.h"
 #include "ir/ops/attention.h"
@@ -50,8 +50,10 @@ class NormKernel final : public TaskKernel {
 // cache from one product to the other.
 class AttentionKernel final : public TaskKernel {
  public:
-  AttentionKernel(const Machine& machine, const Step& step)
+  // With `pairs`, the factors of both products are rounded to bfloat16.
+  AttentionKernel(const Machine& machine, const Step& step, bool pairs)
       : TaskKernel(machine),
+        pairs_(pairs ? &pair_kernels(machine.isa) : nullptr),
         op_(*step.op.as<Attention>()),
         gemm_(gemm_kernels(machine.isa)),
         weigh_(fold_kernels(machine.isa).attention_weights),
@@ -70,14 +72,16 @@ class AttentionKernel final : public TaskKernel {
     block_rows_ = std::min(queries_.rows, kRows * (keys_.rows > 256 ? 2 : 1));
     task_rows_ = round_up(ceil_div(queries_.rows, pieces), block_rows_);
     for (int64_t row = 0; row < block_rows_; ++row) {
-      query_offsets_.push_back(row * queries_.row_stride);
-      score_offsets_.push_back(row * pitch_);
+      query_offsets_.push_back(row * (pairs ? depth_of(queries_.columns) : queries_.row_stride));
+      score_offsets_.push_back(row * (pairs ? depth_of(keys_.rows) : pitch_));
     }
     for (int64_t k = 0; k < std::max(keys_.rows, keys_.columns); ++k) counting_.push_back(k);
     reserve(keys_.columns * pitch_ * kFloatBytes);
     values_at_ = reserve(keys_.rows * round_up(values_.columns, gemm_.lanes) * kFloatBytes);
     scores_at_ = reserve(block_rows_ * pitch_ * kFloatBytes);
     mask_at_ = reserve(keys_.rows * kFloatBytes);
+    if (pairs)
+      rounded_at_ = reserve(std::max(keys_.rows * depth_of(keys_.columns), block_rows_ * depth_of(std::max(pitch_, keys_.columns))) * kFloatBytes);
     set_tasks(heads_[0].count() * ceil_div(queries_.rows, task_rows_), flops(step) / (2 * gemm_.lanes));
   }
 
@@ -95,11 +99,35 @@ class AttentionKernel final : public TaskKernel {
     }
   }
 
+  void pack_pairs(const float* from, float* panels) const {
+    const int64_t depth = depth_of(values_.rows);
+    for (int64_t first = 0; first < values_.columns; first += panel_) {
+      const int64_t count = std::min(panel_, values_.columns - first);
+      const int64_t pitch = round_up(count, gemm_.lanes);
+      if (pitch != count) std::fill_n(panels + first * depth, depth * pitch, 0.0F);
+      for (int64_t row = 0; row < values_.rows; row += 2) {
+        const float* even = from + row * values_.row_stride + first;
+        pairs_->interleave(even, row + 1 < values_.rows ? even + values_.row_stride : nullptr,
+                           panels + first * depth + row / 2 * pitch, count);
+      }
+    }
+  }
+
+  int64_t depth_of(int64_t floats) const { return pairs_ ? ceil_div(floats, 2) : floats; }
+
+  // Rows as a product reads them: as they are, or as pairs in the scratch.
+  Block factors(const Block& from, int64_t rows, int64_t columns, std::byte* scratch) const {
+    if (!pairs_) return from;
+    const Block rounded = {scratch + rounded_at_, depth_of(columns)};
+    pairs_->narrow(from, rounded, rows, columns);
+    return rounded;
+  }
+
   void multiply(Product whole) const {
     for (; whole.columns > 0; whole.columns -= panel_, whole.b += panel_ * whole.depth, whole.sink.data += panel_) {
       Product panel = whole;
       panel.columns = std::min(panel_, whole.columns);
-      gemm_.multiply(panel);
+      (pairs_ ? gemm_.multiply_pairs : gemm_.multiply)(panel);
     }
   }
 
@@ -109,19 +137,25 @@ class AttentionKernel final : public TaskKernel {
     float* keys = floats(scratch);
     float* values = floats(scratch + values_at_);
     float* scores = floats(scratch + scores_at_);
-    pack(block_of(at(kKey), 1, keys_.row_stride), keys_.columns, keys_.rows, keys);
-    pack(block_of(at(kValue), values_.row_stride), values_.rows, values_.columns, values);
+    const Block key_rows = factors(block_of(at(kKey), keys_.row_stride), keys_.rows, keys_.columns, scratch);
+    pack({key_rows.data, 1, key_rows.row_stride}, depth_of(keys_.columns), keys_.rows, keys);
+    if (pairs_) {
+      pack_pairs(at(kValue), values);
+    } else {
+      pack(block_of(at(kValue), values_.row_stride), values_.rows, values_.columns, values);
+    }
 
     const int64_t end = std::min(queries_.rows, (task % pieces + 1) * task_rows_);
     for (int64_t row = task % pieces * task_rows_; row < end; row += block_rows_) {
       const int64_t rows = std::min(block_rows_, end - row);
-      multiply({at(kQuery) + row * queries_.row_stride,
+      const Block queries = block_of(at(kQuery) + row * queries_.row_stride, queries_.row_stride);
+      multiply({floats(factors(queries, rows, queries_.columns, scratch).data),
                 query_offsets_.data(),
                 counting_.data(),
                 keys,
                 nullptr,
                 rows,
-                keys_.columns,
+                depth_of(keys_.columns),
                 pitch_,
                 {scores, pitch_}});
       for (int64_t r = 0; r < rows; ++r) {
@@ -132,18 +166,19 @@ class AttentionKernel final : public TaskKernel {
         }
         weigh_(scores + r * pitch_, mask, keys_.rows, static_cast<float>(op_.scale), op_.zeroes_nan);
       }
-      multiply({scores,
+      multiply({floats(factors(block_of(scores, pitch_), rows, keys_.rows, scratch).data),
                 score_offsets_.data(),
                 counting_.data(),
                 values,
                 nullptr,
                 rows,
-                keys_.rows,
+                depth_of(keys_.rows),
                 values_.columns,
                 {at(kResult) + row * result_.row_stride, result_.row_stride}});
     }
   }
 
+  const PairKernels* pairs_;  // Or null.
   Attention op_;
   const GemmKernels& gemm_;
   decltype(FoldKernels::attention_weights) weigh_;
@@ -153,7 +188,7 @@ class AttentionKernel final : public TaskKernel {
   int64_t panel_, pitch_;  // Columns of a panel, and of the scores.
   int64_t block_rows_, task_rows_;
   std::vector<int64_t> query_offsets_, score_offsets_, counting_;
-  int64_t values_at_, scores_at_, mask_at_;
+  int64_t values_at_, scores_at_, mask_at_, rounded_at_ = 0;
 };
 
 }  // namespace
@@ -163,7 +198,11 @@ std::vector<Tactic> norm_tactics(const Machine& machine, const Step& step) {
 }
 
 std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step) {
-  return only_tactic<AttentionKernel>("heads", machine, step);
+  const auto tactic = [&](const char* name, bool pairs) {
+    return Tactic{.name = name, .prepare = [&, pairs](WeightStore&) { return std::make_shared<const AttentionKernel>(machine, step, pairs); }};
+  };
+  if (!machine.multiplies_pairs(step)) return {tactic("heads", false)};
+  return {tactic("bf16 heads", true), tactic("heads", false)};
 }
 
 }  // namespace planish::cpu

@@ -68,7 +68,6 @@ class WinogradConv final : public TaskKernel {
     sums_step_ = staggered(block_tiles_ * width);
     filter_step_ = staggered(geometry.channels * width);
     reserve(epilogues_[0].scratch_bytes());
-    held_at_ = reserve(sizeof(int64_t));
     input_at_ = reserve(points * input_step_ * kFloatBytes);
     sums_at_ = reserve(scheme_.sums * scheme_.sums * sums_step_ * kFloatBytes);
     filters_at_ = reserve(keeps_ ? 0 : kFilterPoints * filter_step_ * kFloatBytes);
@@ -86,10 +85,6 @@ class WinogradConv final : public TaskKernel {
   }
 
  private:
-  // The block whose transformed input a thread's scratch holds.
-  int64_t& held_block(std::byte* scratch) const { return *reinterpret_cast<int64_t*>(scratch + held_at_); }
-  void start_run(std::byte* scratch) const override { held_block(scratch) = -1; }
-
   Range tiles_of(int64_t block) const { return {block * block_tiles_, std::min(tiles_, (block + 1) * block_tiles_)}; }
 
   // Tiles side by side, as the outputs that they cover.
@@ -125,8 +120,7 @@ class WinogradConv final : public TaskKernel {
     const int64_t block = task / chunks_;
     const Range tiles = tiles_of(block);
     const float* input = floats(launch.inputs[0]);
-    if (held_block(scratch) != block) transform_input(input, tiles, scratch);
-    held_block(scratch) = block;
+    if (takes_up(scratch, block)) transform_input(input, tiles, scratch);
 
     const size_t first = task % chunks_ * chunk_panels_;
     const size_t end = std::min(panels_.size(), first + chunk_panels_);
@@ -270,7 +264,7 @@ class WinogradConv final : public TaskKernel {
   int64_t across_, down_, tiles_;
   int64_t block_tiles_, chunk_panels_, chunks_;
   int64_t run_step_, input_step_, sums_step_, filter_step_;  // In floats.
-  int64_t held_at_, input_at_, sums_at_, filters_at_;        // In the scratch.
+  int64_t input_at_, sums_at_, filters_at_;        // In the scratch.
   int64_t scale_pitch_ = 0, scales_at_ = 0, staged_at_ = 0;  // For integers. A tile is staged as floats.
   std::vector<int64_t> row_offsets_, depth_offsets_;
 };

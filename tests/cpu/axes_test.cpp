@@ -22,6 +22,16 @@ TEST(CpuAttention, AnyMask) {
   for (const Step& step : attention_steps(Precision::kFp32)) expect_right(step);
 }
 
+TEST(CpuAttention, InBFloat16) {
+  const std::unique_ptr<Target> target = best_cpu_target();
+  if (target->precision_for(Precision::kBf16) != Precision::kBf16) GTEST_SKIP() << "this CPU has no bfloat16";
+  for (Step step : attention_steps(Precision::kFp32)) {
+    step.precision = Precision::kBf16;
+    EXPECT_EQ(target->tactics(step, {})[0].name, "bf16 heads");
+    expect_every_tactic_right(*target, step);
+  }
+}
+
 TEST(CpuReduce, AnyAxes) {
   using Kind = Reduce::Kind;
   for (const Kind kind : {Kind::kSum, Kind::kMean, Kind::kMax, Kind::kMin, Kind::kProduct}) {

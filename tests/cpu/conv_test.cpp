@@ -84,6 +84,11 @@ TEST(CpuConv, AnyWindow) {
   check({{1, 128, 1, 1}, 8, square_window(3, 1, 1)});
 }
 
+TEST(CpuConv, DepthwiseAroundTheEdgesOfItsTiles) {
+  for (const Window& window : {square_window(3, 1, 1), square_window(3, 2, 1), square_window(5, 1, 2)})
+    for (int64_t width = 1; width <= 36; ++width) check({{1, 35, 3, width}, 35, window, 35, common_epilogues()[5]});
+}
+
 TEST(CpuConv, WinogradAroundTheEdgesOfItsTiles) {
   for (const int64_t stride : {1, 2}) {
     for (int64_t size = 3; size <= 11; ++size)
