@@ -10,7 +10,8 @@ need_arm_libraries() {
     -oDir::Cache="$folder" -oAPT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
   (cd "$folder/debs" && "${apt[@]}" download libfmt9 libfmt-dev libjpeg62-turbo libjpeg62-turbo-dev libpng16-16 \
-    libpng-dev zlib1g zlib1g-dev libexif12 libexif-dev libyaml-0-2 libyaml-dev libgtest-dev libgmock-dev)
+    libpng-dev zlib1g zlib1g-dev libexif12 libexif-dev libyaml-0-2 libyaml-dev libminizip1 libminizip-dev \
+    libgtest-dev libgmock-dev)
   find "$folder/debs" -name '*.deb' -exec dpkg -x {} "$folder" \;
   while IFS= read -r link; do ln -sfn "$folder$(readlink "$link")" "$link"; done < <(find "$folder/usr" -lname '/*')
   cp -r "$folder/usr/include/aarch64-linux-gnu/." "$folder/usr/include"

@@ -4,7 +4,7 @@
 compile() {
   local packages=(
     g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
-    libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev fonts-dejavu-core ffmpeg graphviz
+    libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev libminizip-dev fonts-dejavu-core ffmpeg graphviz
   )
   [[ $1 == OFF ]] || packages+=(
     ccache git libgtest-dev libgmock-dev pkgconf libgstreamer-plugins-base1.0-dev gstreamer1.0-tools

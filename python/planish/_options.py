@@ -10,7 +10,7 @@ Profile = Mapping[str, tuple[Shape, Shape, Shape]]
 
 JOINED_BY_X = {"shape", "min-shape", "max-shape", "keypoints", "frame-size"}
 REPEATED = {"plugin", "timing-cache", "remove", "replace-op", "replace", "declare", "cut-input", "cut-output"}
-REPEATED |= {"expose", "rename", "layer-precision"}
+REPEATED |= {"expose", "rename", "layer-precision", "calib"}
 
 
 def _text(name: str, value: Any) -> str:

@@ -57,6 +57,8 @@ Deviation deviation_of(const Tensor& found, const Tensor& expected) {
 }
 
 double usual_tolerance(const onnx::Model& model, Precision precision) {
+  constexpr double kIntegerTolerance = 0.1;
+  if (precision == Precision::kInt8) return kIntegerTolerance;
   double tolerance = tolerance_of(precision == Precision::kTf32 ? DType::kFloat16 : activation_type(precision));
   for (const onnx::ValueInfo& input : model.graph.inputs)
     tolerance = std::max(tolerance, tolerance_of(input.dtype.value_or(DType::kFloat32)));

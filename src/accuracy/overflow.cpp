@@ -3,12 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/log.h"
-#include "cpu/target.h"
-#include "engine/run_once.h"
 #include "engine/storage.h"
-#include "import/onnx/lower.h"
-#include "passes/optimize.h"
 
 namespace planish::accuracy {
 namespace {
@@ -22,36 +17,28 @@ double largest_finite(const Tensor& tensor) {
   return largest;
 }
 
-class Survey {
- public:
-  explicit Survey(int threads) : cpu_(make_cpu_target(threads)) {}
+void note(std::vector<Overflow>& found, const Overflow& layer) {
+  if (layer.largest <= kLargestNarrow) return;
+  auto known = std::ranges::find_if(
+      found, [&](const Overflow& x) { return x.factor == layer.factor && x.nodes == layer.nodes; });
+  if (known == found.end()) known = found.insert(known, layer);
+  known->largest = std::max(known->largest, layer.largest);
+}
 
-  void add_sample(const onnx::Model& model, Tensors inputs) {
-    std::vector<onnx::InputSpec> specs;
-    for (const Tensor& input : inputs) specs.push_back({input.type(), false});
-    onnx::run_stages(onnx::Lowering(model, specs), inputs,
-                     [this](Graph graph, Tensors given) { return run_watched(std::move(graph), given); });
-  }
+}  // namespace
 
-  const std::vector<Overflow>& found() const { return found_; }
-
- private:
-  struct Watch {
-    Overflow layer;
-    std::optional<Constant> constant;  // Else it is this output of the graph.
-    size_t output = 0;
-  };
-
-  // Makes an output of every tensor that fp16 would round.
-  static std::vector<Watch> add_watches(Graph& graph) {
+std::vector<Overflow> find_overflows(const onnx::Model& model, std::span<const Sample> samples, int threads) {
+  std::vector<Overflow> found;
+  // Every tensor that fp16 would round.
+  survey(model, samples, threads, "measuring ranges", [&](const Graph& graph) {
     const std::vector<Node*> nodes = graph.sorted_nodes();
     const std::vector<DType> stored = storage_types(graph, nodes, Precision::kFp16);
     std::vector<Watch> watches;
-    std::map<const Value*, size_t> outputs;
     const auto watch = [&](Value* value, const Node& node, bool factor) {
       if (!computes_as_float32(value->dtype())) return;
-      if (!value->constant && outputs.try_emplace(value, graph.outputs().size()).second) graph.add_output(value);
-      watches.push_back({{factor, node.origins}, value->constant, outputs[value]});
+      watches.push_back({value, [&found, factor, origins = node.origins](const Tensor& tensor) {
+                           note(found, {factor, origins, largest_finite(tensor)});
+                         }});
     };
     for (const Node* node : nodes) {
       for (Value* input : node->inputs)
@@ -60,43 +47,8 @@ class Survey {
         if (stored[output->id] == DType::kFloat16) watch(output, *node, false);
     }
     return watches;
-  }
-
-  std::vector<Tensor> run_watched(Graph graph, Tensors inputs) {
-    optimize(graph);
-    const size_t own_outputs = graph.outputs().size();
-    const std::vector<Watch> watches = add_watches(graph);
-    std::vector<Tensor> outputs = run_once(executor_, weights_, std::move(graph), inputs);
-    for (const Watch& watch : watches)
-      note(watch.layer, largest_finite(watch.constant ? watch.constant->tensor() : outputs[watch.output]));
-    outputs.resize(own_outputs);
-    return outputs;
-  }
-
-  void note(const Overflow& layer, double largest) {
-    if (largest <= kLargestNarrow) return;
-    auto known = std::ranges::find_if(
-        found_, [&](const Overflow& x) { return x.factor == layer.factor && x.nodes == layer.nodes; });
-    if (known == found_.end()) known = found_.insert(known, layer);
-    known->largest = std::max(known->largest, largest);
-  }
-
-  const std::unique_ptr<Target> cpu_;
-  WeightStore weights_{*cpu_};
-  Executor executor_{*cpu_};
-  std::vector<Overflow> found_;
-};
-
-}  // namespace
-
-std::vector<Overflow> find_overflows(const onnx::Model& model, std::span<const std::vector<Tensor>> samples,
-                                     int threads) {
-  Survey survey(threads);
-  for (const std::vector<Tensor>& sample : samples) {
-    progress("measuring ranges", &sample - samples.data(), samples.size());
-    survey.add_sample(model, sample);
-  }
-  return survey.found();
+  });
+  return found;
 }
 
 Overflows nodes_of(std::span<const Overflow> overflows) {

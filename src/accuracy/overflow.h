@@ -1,8 +1,8 @@
 // Finds, on sample inputs, the tensors that an fp16 engine must keep wider.
 #pragma once
 
+#include "accuracy/survey.h"
 #include "engine/options.h"
-#include "import/onnx/model.h"
 
 namespace planish::accuracy {
 
@@ -15,9 +15,8 @@ struct Overflow {
   double largest = 0;
 };
 
-// Runs each set of inputs in fp32 on the CPU. The layers come in the order that they run in.
-std::vector<Overflow> find_overflows(const onnx::Model& model, std::span<const std::vector<Tensor>> samples,
-                                     int threads);
+// The layers come in the order that they run in.
+std::vector<Overflow> find_overflows(const onnx::Model& model, std::span<const Sample> samples, int threads);
 
 Overflows nodes_of(std::span<const Overflow> overflows);
 

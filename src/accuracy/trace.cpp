@@ -108,6 +108,25 @@ Tensor saturated(const Tensor& tensor) {
   return Tensor::from_doubles(tensor.type(), values);
 }
 
+bool quantizes(const Step& step) { return step.op.as<Conv>() && is_byte(step.outputs[0].dtype); }
+
+// A result near a tie may fall to either side.
+Tensor without_ties(const Tensor& found, const Tensor& expected) {
+  std::vector<int64_t> values = found.integers();
+  const std::vector<int64_t> wanted = expected.integers();
+  for (size_t i = 0; i < values.size(); ++i)
+    if (std::abs(values[i] - wanted[i]) == 1) values[i] = wanted[i];
+  return Tensor::from_integers(found.type(), values);
+}
+
+// Bytes that stand for real numbers are compared as those: the share that differs would say little.
+Tensor as_compared(const Tensor& tensor, const Plan& plan) {
+  const auto has_integers = [](const Step& step) { return step.op.as<Conv>() && is_byte(step.inputs[0].dtype); };
+  return is_byte(tensor.dtype()) && std::ranges::any_of(plan.schedule.steps, has_integers)
+             ? tensor.cast(DType::kFloat32)
+             : tensor;
+}
+
 // How far the step's results are from the reference's for the engine's own inputs, with weights and results rounded as
 // the engine stores them. A step never overwrites its inputs.
 Deviation own_deviation(const TwinMemory& memory, const Step& step) {
@@ -119,9 +138,11 @@ Deviation own_deviation(const TwinMemory& memory, const Step& step) {
   }
   const std::vector<Tensor> results = step.op.evaluate(inputs);
   Deviation worst;
-  for (size_t i = 0; i < results.size(); ++i)
-    worst.keep_worst(
-        deviation_of(saturated(memory.found(step.outputs[i])), saturated(results[i].cast(step.outputs[i].dtype))));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor expected = saturated(results[i].cast(step.outputs[i].dtype));
+    const Tensor found = saturated(memory.found(step.outputs[i]));
+    worst.keep_worst(deviation_of(quantizes(step) ? without_ties(found, expected) : found, expected));
+  }
   return worst;
 }
 
@@ -146,7 +167,8 @@ std::vector<Tracer::Twin> Tracer::run(const Plan& plan, std::span<const Twin> in
     const std::vector<Tensor> expected = memory.follow(step);
     Deviation deviation;
     for (size_t i = 0; i < expected.size(); ++i)
-      deviation.keep_worst(deviation_of(memory.found(step.outputs[i]), expected[i]));
+      deviation.keep_worst(
+          deviation_of(as_compared(memory.found(step.outputs[i]), plan), as_compared(expected[i], plan)));
 
     const bool is_first = findings_.empty() && !deviation.within(options_.tolerance);
     if (!is_first && !options_.every_tactic) continue;

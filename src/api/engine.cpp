@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/calls.h"
+#include "flags/calibration_flags.h"
 #include "flags/detector_flags.h"
 
 using namespace planish;
@@ -16,6 +17,7 @@ std::string api::report_of(const Engine& engine) {
                       {"output", layer.shape},
                       {"tactic", layer.tactic},
                       {"fallback", layer.fallback},
+                      {"int8", layer.integers},
                       {"nodes", layer.nodes},
                       {"flops", layer.flops},
                       {"bytes", layer.bytes}});
@@ -41,13 +43,17 @@ PlanishStatus planish_engine_create(const PlanishModel* model, const char* const
   return create(engine, [&] {
     cli::Grammar grammar;
     cli::PipelineFlags pipeline;
+    cli::CalibrationFlags calibration;
     pipeline.add_to(grammar);
+    calibration.add_to(grammar);
     cli::OpenModel opened = open_with(*required(model, "model"), options, grammar);
-    pipeline.require_consistent();
-    pipeline.apply(opened.blueprint);
+    pipeline.require_consistent(calibration.has_pictures());
     std::shared_ptr<const Engine> built;
-    with_progress(progress, user,
-                  [&] { built = std::make_shared<Engine>(std::move(opened.blueprint), opened.runtime); });
+    with_progress(progress, user, [&] {
+      calibration.apply(opened, pipeline.detector());
+      pipeline.apply(opened.blueprint);
+      built = std::make_shared<Engine>(std::move(opened.blueprint), opened.runtime);
+    });
     return new PlanishEngine{built, opened.runtime, model->files};
   });
 }

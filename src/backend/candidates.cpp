@@ -17,7 +17,7 @@ bool is_ordinary(const Step& step) {
   if (step.op.as<Plugin>()) return true;
   const auto empty = [](const Operand& input) { return input.layout.count() == 0; };
   if (std::any_of(step.inputs.begin(), step.inputs.end(), empty)) return false;
-  if (step.op.as<Conv>()) return computes_as_float32(step.inputs[0].dtype);
+  if (step.op.as<Conv>()) return computes_as_float32(step.inputs[0].dtype) || is_byte(step.inputs[0].dtype);
   if (!step.op.as<Pointwise>()) return true;
   Loop loop = {step.outputs[0].layout};
   for (const Operand& input : step.inputs) loop.push_back(input.layout);

@@ -31,6 +31,7 @@ struct Operand {
 //   are multiples of TargetTraits::pixel_alignment. A Conv's input has the precision's activation_type(), and its
 //   outputs that type or float32. The exception is a stem, a Conv with one group and at most kStemChannels input
 //   channels: it reads any layout, of that type or float32. Constant weights and biases are dense.
+//   Integers, in or out, come only as TargetTraits::integers allows.
 // - Epilogue operands are already broadcast to the result's shape, and have any strides.
 // - Pointwise: all operands have one shape, of rank at most kMaxLoopRank once simplified(), and any strides. Every
 //   copy, cast and transposition is one of these.

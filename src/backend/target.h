@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backend/tactic.h"
+#include "ir/quantizer.h"
 
 namespace planish {
 
@@ -15,6 +16,7 @@ struct TargetTraits {
   int64_t pixel_alignment = 1;  // In bytes; see Step.
   bool host_memory = false;     // Whether the host can dereference its addresses.
   bool stores_narrow = true;    // If not, activations stay float32 at any precision, and kernels round what they read.
+  IntegerSupport integers;
 };
 
 // What the scheduler knows of a step beyond the step itself.
@@ -35,7 +37,7 @@ class Target {
   virtual ~Target() = default;
 
   virtual const TargetTraits& traits() const = 0;
-  // What this target computes in when it is allowed `wanted`.
+  // What this target computes in when it is allowed `wanted`; for int8, in the layers that are not integers.
   virtual Precision precision_for(Precision wanted) const = 0;
 
   // Best guess first, and cheap to list. The last is the plainest: the tuner checks the others against it, and its

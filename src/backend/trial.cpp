@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/ops/conv.h"
+#include "ir/ops/pool.h"
+
 namespace planish {
 namespace {
 
@@ -28,7 +31,7 @@ Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep&
     const int64_t bytes = region.count * size_of(region.dtype);
     found_.push_back(target.allocate(bytes));
     expected_.push_back(region.written ? target.allocate(bytes) : found_.back());
-    if (!region.written) queue.fill_random(found_.back().get(), region.dtype, region.count, region.buffer);
+    if (!region.written) randomize(found_.back().get(), region);
   }
   try {
     compute(baseline, expected_);
@@ -40,6 +43,13 @@ Trial::Trial(Target& target, Queue& queue, const Step& step, const PreparedStep&
         queue.fill(found_[i].get(), 0, regions_[i].count * size_of(regions_[i].dtype));
     compute(baseline, expected_);
   }
+}
+
+// Random integers are only zeros and ones, as they may be indices. A convolution's bytes get the bits of floats.
+void Trial::randomize(std::byte* memory, const Region& region) {
+  queue_.fill_random(memory, region.dtype, region.count, region.buffer);
+  if (is_byte(region.dtype) && (step_.op.as<Conv>() || step_.op.as<Pool>()))
+    queue_.fill_random(memory, DType::kFloat32, region.count / size_of(DType::kFloat32), region.buffer);
 }
 
 void Trial::reserve_scratch(const PreparedStep& prepared) {
@@ -63,7 +73,7 @@ void Trial::compute(const PreparedStep& prepared, const std::vector<Memory>& out
     if (!region.written) continue;
     const auto reads = [&](const Operand& input) { return input.buffer == region.buffer; };
     if (std::any_of(step_.inputs.begin(), step_.inputs.end(), reads)) {
-      queue_.fill_random(outputs[i].get(), region.dtype, region.count, region.buffer);
+      randomize(outputs[i].get(), region);
     } else {
       queue_.fill(outputs[i].get(), 0xff, region.count * size_of(region.dtype));
     }
@@ -97,6 +107,8 @@ double Trial::tolerance() const {
   double widest = 0;
   for (const Operand& output : step_.outputs) {
     widest = std::max({widest, of(output.dtype), of(output.logical)});
+    // A result near a tie may fall to either side.
+    if (is_byte(output.dtype) && step_.op.as<Conv>()) widest = of(DType::kBFloat16);
     if (is_float(output.dtype) && step_.precision != Precision::kFp32)
       widest = std::max({widest, of(DType::kFloat16), of(activation_type(step_.precision))});
   }

@@ -35,6 +35,8 @@ class Trial {
     bool written;
   };
 
+  void randomize(std::byte* memory, const Region& region);
+
   Target& target_;
   Queue& queue_;
   const Step& step_;

@@ -1,5 +1,6 @@
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
-planish_layer(base fmt::fmt Threads::Threads)
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
+planish_layer(base fmt::fmt Threads::Threads ${MINIZIP_LIBRARY})
 target_compile_definitions(planish_base PUBLIC PLANISH_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(hash.cpp tensor.cpp PROPERTIES COMPILE_OPTIONS -O3)

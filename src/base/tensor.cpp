@@ -39,7 +39,8 @@ std::shared_ptr<std::byte> allocate_host(int64_t bytes) {
       return {static_cast<std::byte*>(memory), [](std::byte* p) { std::free(p); }};
   } else if (bytes <= physical) {  // The kernel may promise more, and kill the process when it is used.
     const int64_t room = bytes + kHugePageBytes;
-    if (void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); memory != MAP_FAILED) {
+    if (void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memory != MAP_FAILED) {
       // Huge pages take fewer faults to fill, and fewer entries of the TLB to walk. It is only advice.
       std::byte* start = static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kHugePageBytes;
       madvise(start, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);

@@ -13,4 +13,5 @@ endif()
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 set_source_files_properties(${kernels} filters.cpp resize.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off")
 # Vectorises the dense conversions.
-set_source_files_properties(scalar_ops.cpp integer_matmul.cpp integer_filters.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(scalar_ops.cpp integer_matmul.cpp integer_filters.cpp byte_conv.cpp byte_pool.cpp
+                            PROPERTIES COMPILE_OPTIONS -O3)

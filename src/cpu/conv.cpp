@@ -43,7 +43,8 @@ double row_cycles(const GemmKernels& gemm, std::span<const Panel> panels) {
   return cycles;
 }
 
-double winograd_cycles(const Step& step, const Geometry& g, const GemmKernels& gemm, std::span<const Panel> panels, bool integers) {
+double winograd_cycles(const Step& step, const Geometry& g, const GemmKernels& gemm, std::span<const Panel> panels,
+                       bool integers) {
   const int64_t side = g.x.source(kTileOutputs - 1, 2) - g.x.source(0, 0) + 1;
   const int64_t tiles = g.images * ceil_div(g.y.output, kTileOutputs) * ceil_div(g.x.output, kTileOutputs);
   const int64_t filter_vectors = (panels.back().before + panels.back().width) / gemm.lanes;
@@ -55,7 +56,8 @@ double winograd_cycles(const Step& step, const Geometry& g, const GemmKernels& g
   const double spill = 0.8 + 0.1 * static_cast<double>(panels[0].width) / static_cast<double>(gemm.lanes);
   const int64_t filters = 3 * kFilterPoints * kFilterPoints * g.channels * filter_vectors;
   const int64_t passes = integers || keeps_transformed_filters(step) ? 1 : ceil_div(tiles, kWinogradTiles);
-  return static_cast<double>(tiles * side * side * g.channels) * row_cycles(gemm, panels) * (integers ? kPairsShare : 1) +
+  return static_cast<double>(tiles * side * side * g.channels) * row_cycles(gemm, panels) *
+             (integers ? kPairsShare : 1) +
          static_cast<double>(transforms) + spill * static_cast<double>(passes * filters);
 }
 
@@ -70,23 +72,23 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
                      (step.op.as<Conv>()->groups == 1 ? geometry->channels > 1 : step.inputs[1].shape()[1] % 2 == 0);
 
   std::vector<Candidate> found;
-  size_t panel_count = 0;
-  for (int vectors = 2; vectors <= gemm.max_vectors; ++vectors) {
+  for (const int vectors : tile_widths(step, gemm.lanes, gemm.max_vectors)) {
     const std::vector<Panel> panels = panels_of(step, gemm.lanes, vectors);
-    if (std::exchange(panel_count, panels.size()) == panels.size()) continue;  // No wider than the tile before.
     const auto tactic = [&](std::string_view method, Arithmetic arithmetic, bool winograd = false) {
       const int64_t rows = arithmetic == Arithmetic::kTiles ? 2 * kTileSide : gemm.tile_rows[vectors];
       return Tactic{.name = fmt::format("{} {}x{}", method, rows, vectors * gemm.lanes),
                     .packed_inputs = step.inputs[1].constant ? kWeightsPacked : 0,
                     .prepare = [&machine, &step, geometry, vectors, arithmetic, winograd](WeightStore& weights) {
-                      return winograd ? make_winograd_conv(machine, step, *geometry, vectors, arithmetic == Arithmetic::kPairs, weights)
-                                        : make_direct_conv(machine, step, *geometry, vectors, arithmetic, weights);
+                      return winograd ? make_winograd_conv(machine, step, *geometry, vectors,
+                                                           arithmetic == Arithmetic::kPairs, weights)
+                                      : make_direct_conv(machine, step, *geometry, vectors, arithmetic, weights);
                     }};
     };
     const double direct = static_cast<double>(products) * row_cycles(gemm, panels);
     found.push_back({direct, true, tactic("direct", Arithmetic::kFloats)});
     if (pairs) found.push_back({direct * kPairsShare, false, tactic("bf16", Arithmetic::kPairs)});
-    if (pairs && machine.isa == Isa::kAmx && vectors == 2 && step.op.as<Conv>()->groups == 1 && geometry->channel_step == 1)
+    if (pairs && machine.isa == Isa::kAmx && vectors == 2 && step.op.as<Conv>()->groups == 1 &&
+        geometry->channel_step == 1)
       found.push_back({direct * kTilesShare, false, tactic("amx", Arithmetic::kTiles)});
     if (!suits_winograd(step, *geometry)) continue;
     const auto offer_winograd = [&](std::string_view method, Arithmetic arithmetic) {
@@ -95,7 +97,8 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
       if (cycles < kWinogradMargin * direct || one.tactic.name == query.wanted) found.push_back(std::move(one));
     };
     offer_winograd("winograd", Arithmetic::kFloats);
-    if (pairs && step.inputs[1].layout.count() <= kMostIntegerWeights) offer_winograd("winograd int16", Arithmetic::kPairs);
+    if (pairs && step.inputs[1].layout.count() <= kMostIntegerWeights)
+      offer_winograd("winograd int16", Arithmetic::kPairs);
   }
 
   // The last is the one that the others are checked against, so it is direct.

@@ -16,7 +16,12 @@ constexpr size_t kFirstOperand = Conv::kOperands;
 }  // namespace
 
 Epilogue::Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, size_t output, int column_axis)
-    : output_(output), types_{DType::kFloat32}, activate_(elementwise_kernels(isa).activate) {
+    : output_(output),
+      types_{step.outputs[output].dtype},
+      activate_(elementwise_kernels(isa).activate),
+      requantize_(requantize_kernel(isa)) {
+  const Conv* conv = step.op.as<Conv>();
+  if (conv && !conv->quantizers.empty()) quantizer_ = conv->quantizers[output];
   Loop loop = {step.outputs[output].layout};
   for (size_t i = kFirstOperand; i < step.inputs.size(); ++i) {
     loop.push_back(step.inputs[i].layout);
@@ -29,15 +34,23 @@ Epilogue::Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, s
 
   const Expr whole = expr.value_or(Expr::identity(DType::kFloat32));
   const std::optional<EpilogueForm> form = form_of(whole);
-  const auto is_matrix = [&](int operand) {
-    return operand == 0 ||
-           (types_[operand] == DType::kFloat32 && column_strides_[operand] == 1 && rows_[0].rank() == 1);
+  const auto is_matrix = [&](const Residual& residual) {
+    const bool readable =
+        residual.quantizer ? is_byte(step.inputs[0].dtype) : types_[residual.input] == DType::kFloat32;
+    return residual.input == 0 || (readable && column_strides_[residual.input] == 1 && rows_[0].rank() == 1);
   };
   if (form && has_sink() && is_matrix(form->before) && is_matrix(form->after)) {
     form_ = *form;
-  } else {
-    program_.emplace(isa, whole, types_, DType::kFloat32);
+    return;
   }
+  std::vector<DType> inputs = types_;
+  inputs[0] = DType::kFloat32;
+  ExprBuilder builder;
+  std::vector<Term> terms;
+  for (const DType dtype : inputs)
+    terms.push_back(builder.input(static_cast<int>(terms.size()), is_byte(dtype) ? dtype : whole.dtype()));
+  program_.emplace(isa, quantizer_ ? builder.finish(quantizer_->quantize(builder.inline_expr(whole, terms))) : whole,
+                   inputs, types_[0]);
 }
 
 Block Epilogue::block(const Launch& launch, size_t operand, int64_t row, int64_t column) const {
@@ -53,8 +66,8 @@ Sink Epilogue::sink(const Launch& launch, int64_t row, int64_t column) const {
                .clamps = form_.activation.kind == Activation::Kind::kClamp,
                .low = form_.activation.low,
                .high = form_.activation.high};
-  if (form_.before != 0) {
-    const Block residual = block(launch, form_.before, row, column);
+  if (form_.before.input != 0) {
+    const Block residual = block(launch, form_.before.input, row, column);
     sink.residual = floats(residual.data);
     sink.residual_pitch = residual.row_stride;
   }
@@ -64,22 +77,38 @@ Sink Epilogue::sink(const Launch& launch, int64_t row, int64_t column) const {
 void Epilogue::look_ahead(const Launch& launch, const Region& region, Lookahead& lookahead) const {
   for (size_t i = 0; i < types_.size() && rows_[0].rank() == 1; ++i) {
     const Block rows = block(launch, i, region.row, region.column);
-    if (types_[i] == DType::kFloat32 && rows.column_stride == 1 && rows.row_stride != 0)
-      lookahead.add(floats(rows.data), rows.row_stride, region.rows, region.columns);
+    if (rows.column_stride == 1 && rows.row_stride != 0)
+      lookahead.add(rows.data, rows.row_stride, region.rows, region.columns, size_of(types_[i]));
   }
 }
 
 void Epilogue::finish(const Launch& launch, const Region& region, std::byte* scratch) const {
   if (program_) return interpret(nullptr, launch, region, scratch);
-  if (form_.activation.kind <= Activation::Kind::kClamp && form_.after == 0) return;  // The sink did it all.
+  if (form_.activation.kind <= Activation::Kind::kClamp && form_.after.input == 0) return;  // The sink did it all.
   const Block output = block(launch, 0, region.row, region.column);
-  const Block residual = form_.after != 0 ? block(launch, form_.after, region.row, region.column) : Block{};
+  const Block residual = form_.after.input != 0 ? block(launch, form_.after.input, region.row, region.column) : Block{};
   activate_(form_.activation, floats(output.data), output.row_stride, floats(residual.data), residual.row_stride,
             region.rows, region.columns);
 }
 
 void Epilogue::finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const {
   interpret(&sums, launch, region, scratch);
+}
+
+void Epilogue::finish_integers(const IntegerSums& sums, const Launch& launch, const Region& region,
+                               std::byte* scratch) const {
+  const auto rows_of = [&](size_t operand, const std::optional<Quantizer>& quantizer) {
+    const Block rows = block(launch, operand, region.row, region.column);
+    return Rows{rows.data, rows.row_stride, quantizer};
+  };
+  const auto residual = [&](const Residual& one) {
+    return one.input != 0 ? rows_of(one.input, one.quantizer) : Rows{};
+  };
+  const Block reals = block_of(sums.data, sums.pitch);
+  requantize_({sums, residual(form_.before), residual(form_.after),
+               program_ ? Rows{reals.data, sums.pitch} : rows_of(0, quantizer_), form_.activation, region.rows,
+               region.columns});
+  if (program_) interpret(&reals, launch, region, scratch);
 }
 
 void Epilogue::interpret(const Block* sums, const Launch& launch, const Region& region, std::byte* scratch) const {

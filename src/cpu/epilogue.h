@@ -4,6 +4,7 @@
 #include "backend/tactic.h"
 #include "cpu/epilogue_form.h"
 #include "cpu/kernels/lookahead.h"
+#include "cpu/kernels/requantize.h"
 #include "cpu/kernels/sink.h"
 #include "cpu/program.h"
 
@@ -25,6 +26,8 @@ class Epilogue {
   Sink sink(const Launch& launch, int64_t row, int64_t column) const;
   void finish(const Launch& launch, const Region& region, std::byte* scratch) const;
   void finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const;
+  // For a convolution of integers, which has no sink. It may overwrite the sums.
+  void finish_integers(const IntegerSums& sums, const Launch& launch, const Region& region, std::byte* scratch) const;
 
   // Adds what the sink and finish() will touch.
   void look_ahead(const Launch& launch, const Region& region, Lookahead& lookahead) const;
@@ -37,11 +40,13 @@ class Epilogue {
   void interpret(const Block* sums, const Launch& launch, const Region& region, std::byte* scratch) const;
 
   size_t output_;
-  std::vector<DType> types_;
+  std::vector<DType> types_;  // The output's is first.
   Loop rows_;
   Strides column_strides_;
   Activate activate_;
-  EpilogueForm form_;  // The identity if there is a program.
+  Requantize requantize_;
+  std::optional<Quantizer> quantizer_;  // Of the output.
+  EpilogueForm form_;                   // The identity if there is a program.
   std::optional<Program> program_;
 };
 

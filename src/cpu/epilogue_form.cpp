@@ -12,15 +12,17 @@ class Matcher {
 
   bool at_sums() const { return code_[at_].fn == Fn::kInput && code_[at_].integer == 0; }
 
-  int peel_residual() {
-    if (code_[at_].fn != Fn::kAdd) return 0;
+  Residual peel_residual() {
+    if (code_[at_].fn != Fn::kAdd) return {};
     for (const int side : {0, 1}) {
-      const Instruction& addend = code_[code_[at_].operands[side]];
-      if (addend.fn != Fn::kInput || addend.integer == 0) continue;
+      Matcher addend = *this;
+      addend.at_ = code_[at_].operands[side];
+      const std::optional<Quantizer> quantizer = addend.peel_dequantize();
+      if (code_[addend.at_].fn != Fn::kInput || addend.at_sums()) continue;
       at_ = code_[at_].operands[1 - side];
-      return static_cast<int>(addend.integer);
+      return {static_cast<int>(code_[addend.at_].integer), quantizer};
     }
-    return 0;
+    return {};
   }
 
   Activation peel_activation() {
@@ -34,6 +36,18 @@ class Matcher {
   }
 
  private:
+  std::optional<Quantizer> peel_dequantize() {
+    Matcher inner = *this;
+    const float scale = inner.peel_constant(Fn::kMul).value_or(1);
+    const float shift = inner.peel_constant(Fn::kAdd).value_or(0);
+    const Instruction& cast = code_[inner.at_];
+    if (cast.fn != Fn::kCast || !is_byte(code_[cast.operands[0]].dtype) || shift != std::rint(shift) ||
+        std::abs(shift) > 255)
+      return std::nullopt;
+    at_ = cast.operands[0];
+    return Quantizer{code_[at_].dtype, scale, -static_cast<int>(shift)};
+  }
+
   Activation peel_clamp() {
     const std::optional<float> high = peel_constant(Fn::kMin);
     const std::optional<float> low = peel_constant(Fn::kMax);
@@ -129,7 +143,7 @@ std::optional<EpilogueForm> form_of(const Expr& expr) {
   form.activation = matcher.peel_activation();
   form.before = matcher.peel_residual();
   if (!matcher.at_sums()) return std::nullopt;
-  if (form.activation.kind == Activation::Kind::kNone && form.before == 0) std::swap(form.before, form.after);
+  if (form.activation.kind == Activation::Kind::kNone && form.before.input == 0) std::swap(form.before, form.after);
   return form;
 }
 

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "cpu/kernels/elementwise.h"
+#include "ir/quantizer.h"
 
 namespace planish::cpu {
 
+struct Residual {
+  int input = 0;  // Of the expression; 0, which is the sums, for none.
+  std::optional<Quantizer> quantizer;
+};
+
 // activation(sums + before) + after.
 struct EpilogueForm {
-  int before = 0;  // An input of the expression; 0, which is the sums, for none.
+  Residual before;
   Activation activation;
-  int after = 0;
+  Residual after;
 };
 
 std::optional<EpilogueForm> form_of(const Expr& expr);

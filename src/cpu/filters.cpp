@@ -1,6 +1,7 @@
 #include "cpu/filters.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/math.h"
 #include "cpu/kernels/pairs.h"
@@ -43,6 +44,15 @@ std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors) {
   return panels;
 }
 
+std::vector<int> tile_widths(const Step& step, int64_t lanes, int max_vectors) {
+  std::vector<int> widths;
+  size_t before = 0;
+  for (int vectors = 2; vectors <= max_vectors; ++vectors)
+    if (const size_t panels = panels_of(step, lanes, vectors).size(); std::exchange(before, panels) != panels)
+      widths.push_back(vectors);
+  return widths;
+}
+
 bool has_plain_filters(const Step& step) {
   const Operand& weights = step.inputs[1];
   const Operand& bias = step.inputs[2];
@@ -80,7 +90,8 @@ Memory paired_filters(WeightStore& weights, const Step& step, std::span<const Pa
   return derived_filters(weights, step, panels, "pairs", [&](const Tensor& taps) {
     const int64_t channels = step.inputs[1].shape()[1];
     const int64_t depth = taps.shape()[1];
-    Tensor pairs = Tensor::zeros({DType::kFloat32, {taps.shape()[0], round_up(depth / channels * ceil_div(channels, 2), kTileSide)}});
+    Tensor pairs = Tensor::zeros(
+        {DType::kFloat32, {taps.shape()[0], round_up(depth / channels * ceil_div(channels, 2), kTileSide)}});
     for (const Panel& panel : panels) {
       const float* source = taps.as<float>().data() + panel.before * depth;
       float* target = pairs.as<float>().data() + panel.before * pairs.shape()[1];

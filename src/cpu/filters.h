@@ -20,6 +20,9 @@ struct Panel {
 // Panels of at most `vectors` vectors. They depend on nothing that a dynamic engine may vary.
 std::vector<Panel> panels_of(const Step& step, int64_t lanes, int vectors);
 
+// The numbers of vectors, from 2, that each give fewer panels than the one before.
+std::vector<int> tile_widths(const Step& step, int64_t lanes, int max_vectors);
+
 // Whether the weights and the bias are dense, and are floats unless they will be packed beforehand.
 bool has_plain_filters(const Step& step);
 

@@ -14,7 +14,7 @@ Range inside(int64_t first, int64_t step, int64_t count, int64_t extent) {
   return {reaching(0), reaching(extent)};
 }
 
-void look_ahead(const Geometry& geometry, const float* image, const Range& rows, const Range& columns,
+void look_ahead(const Geometry& geometry, const void* image, const Range& rows, const Range& columns,
                 Lookahead& lookahead) {
   const Geometry& g = geometry;
   if (g.z.input > 1 || g.y.dilation > 1 || g.x.dilation > 1) return;
@@ -28,11 +28,11 @@ void look_ahead(const Geometry& geometry, const float* image, const Range& rows,
   const auto [top, row_step, height] = read(g.y, rows);
   const auto [left, pixel_step, width] = read(g.x, columns);
   for (int64_t y = 0; y < height; ++y) {
-    const float* first = image + top + left + y * row_step;
+    const char* first = static_cast<const char*>(image) + (top + left + y * row_step) * g.element_bytes;
     if (g.channel_step == 1) {
-      lookahead.add(first, pixel_step, width, g.channels);
+      lookahead.add(first, pixel_step, width, g.channels, g.element_bytes);
     } else if (pixel_step == 1) {
-      lookahead.add(first, g.channel_step, g.channels, width);
+      lookahead.add(first, g.channel_step, g.channels, width, g.element_bytes);
     }
   }
 }
@@ -49,7 +49,7 @@ std::optional<Geometry> geometry_of(const Step& step, const Window& window) {
   if (axes.size() > 3) return std::nullopt;
   axes.insert(axes.begin(), 3 - axes.size(), {});
   return Geometry{input.shape[0], input.strides[0], input.shape[1], input.shape[1] == 1 ? 1 : input.strides[1],
-                  axes[0],        axes[1],          axes[2]};
+                  axes[0],        axes[1],          axes[2],        size_of(step.inputs[0].dtype)};
 }
 
 }  // namespace planish::cpu

@@ -39,13 +39,14 @@ struct Geometry {
   int64_t channels = 1;  // Of the input.
   int64_t channel_step = 1;
   WindowAxis z, y, x;
+  int64_t element_bytes = sizeof(float);
 
   int64_t taps() const { return z.kernel * y.kernel * x.kernel; }
   int64_t pixels() const { return images * z.output * y.output * x.output; }  // Of the output.
 };
 
 // Adds what these outputs of one image read. It leaves out windows that are deep, or mostly gaps.
-void look_ahead(const Geometry& geometry, const float* image, const Range& rows, const Range& columns,
+void look_ahead(const Geometry& geometry, const void* image, const Range& rows, const Range& columns,
                 Lookahead& lookahead);
 
 // Of a Conv or a Pool. None if it has more than three axes that matter.

@@ -69,10 +69,12 @@ Tensor IntegerFilters::pack(Tensor taps, std::span<const Panel> panels, const Wi
   });
   for_each_point([&](const Panel& panel, int point, const float* values) {
     const float stretch = std::isnormal(factors[point]) ? 1 / factors[point] : 0;
-    auto* pairs = reinterpret_cast<int16_t*>(&all[pairs_at_ + panel.before * panel_depth() + point * depth_ * panel.width]);
+    auto* pairs =
+        reinterpret_cast<int16_t*>(&all[pairs_at_ + panel.before * panel_depth() + point * depth_ * panel.width]);
     for (int64_t c = 0; c < channels_; ++c, values += panel.width)
       for (int64_t i = 0; i < panel.width; ++i)
-        pairs[(c / 2 * panel.width + i) * 2 + c % 2] = static_cast<int16_t>(values[i] * stretch + std::copysign(0.5F, values[i]));
+        pairs[(c / 2 * panel.width + i) * 2 + c % 2] =
+            static_cast<int16_t>(values[i] * stretch + std::copysign(0.5F, values[i]));
   });
   for (int y = 0; y < scheme.points; ++y)
     for (int x = 0; x < scheme.points; ++x) all[y * scheme.points + x] = factors[filter_point(y, x)];

@@ -1,5 +1,5 @@
-// Winograd's filters as int16. Its transforms magnify the rounding of bfloat16 fivefold, whereas integers that fill their
-// range leave a quarter of a direct bfloat16 convolution's error, and multiply as fast.
+// Winograd's filters as int16. Its transforms magnify the rounding of bfloat16 fivefold, whereas integers that fill
+// their range leave a quarter of a direct bfloat16 convolution's error, and multiply as fast.
 #pragma once
 
 #include "cpu/filters.h"

@@ -1,5 +1,6 @@
 #include "cpu/isa.h"
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,7 +13,7 @@ namespace planish::cpu {
 namespace {
 
 #if defined(__x86_64__)
-constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512", "avx512bf16", "amx"};
+constexpr std::string_view kNames[] = {"baseline", "neondot", "avx2", "avx512", "avx512vnni", "avx512bf16", "amx"};
 
 // Linux lets a process use AMX only once it has asked, and refuses on a CPU without it.
 bool is_granted_amx() {
@@ -22,17 +23,19 @@ bool is_granted_amx() {
 }
 
 Isa best_isa(Isa cap) {
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+  if (cap < Isa::kAvx2 || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2"))
     return Isa::kBaseline;
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  if (!avx512 || !__builtin_cpu_supports("avx512bf16")) return std::min(cap, avx512 ? Isa::kAvx512 : Isa::kAvx2);
+  if (!avx512 || !__builtin_cpu_supports("avx512vnni")) return std::min(cap, avx512 ? Isa::kAvx512 : Isa::kAvx2);
+  if (!__builtin_cpu_supports("avx512bf16")) return std::min(cap, Isa::kAvx512Vnni);
   return cap == Isa::kAmx && is_granted_amx() ? Isa::kAmx : std::min(cap, Isa::kAvx512Bf16);
 }
 #else
-constexpr std::string_view kNames[] = {"neon", "avx2", "avx512", "avx512bf16", "amx"};
+constexpr std::string_view kNames[] = {"neon", "neondot", "avx2", "avx512", "avx512vnni", "avx512bf16", "amx"};
 
-Isa best_isa(Isa /*cap*/) { return Isa::kBaseline; }
+Isa best_isa(Isa /*cap*/) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? Isa::kNeonDot : Isa::kBaseline; }
 #endif
 
 }  // namespace
@@ -43,7 +46,10 @@ Isa chosen_isa() {
   if (cap == "neon" || cap == "baseline") return Isa::kBaseline;
   const auto* named = std::ranges::find(kNames, cap);
   if (named == std::end(kNames))
-    fail("PLANISH_CPU_ISA is \"{}\": set it to amx, avx512bf16, avx512, avx2, neon or baseline, or unset it", cap);
+    fail(
+        "PLANISH_CPU_ISA is \"{}\": set it to amx, avx512bf16, avx512vnni, avx512, avx2, neondot, neon or baseline, or "
+        "unset it",
+        cap);
   return best_isa(static_cast<Isa>(named - kNames));
 }
 

@@ -6,12 +6,13 @@
 
 namespace planish::cpu {
 
-// The baseline is what every machine of the architecture has: NEON on Arm. Each includes those before it.
-enum class Isa : uint8_t { kBaseline, kAvx2, kAvx512, kAvx512Bf16, kAmx };
+// The baseline is what every machine of the architecture has: NEON on Arm. Each includes those before it that
+// are of its architecture.
+enum class Isa : uint8_t { kBaseline, kNeonDot, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16, kAmx };
 
 // The best that this CPU has, and that $PLANISH_CPU_ISA allows. Fails if that names no instruction set.
 Isa chosen_isa();
-std::string_view name_of(Isa isa);  // "amx", "avx512bf16", "avx512", "avx2", and "neon" or "baseline".
+std::string_view name_of(Isa isa);  // As that variable has it.
 
 // Picks among the copies of a table of kernels. Null stands for one that this build lacks.
 template <class T>

@@ -62,7 +62,9 @@ int64_t TaskKernel::reserve(int64_t bytes) {
 // Each thread's part begins with a line that says what it holds.
 int64_t TaskKernel::scratch_pitch() const { return thread_scratch_ == 0 ? 0 : kCacheLine + thread_scratch_; }
 
-int64_t TaskKernel::scratch_bytes() const { return thread_scratch_ == 0 ? 0 : scratch_pitch() * threads() + kCacheLine; }
+int64_t TaskKernel::scratch_bytes() const {
+  return thread_scratch_ == 0 ? 0 : scratch_pitch() * threads() + kCacheLine;
+}
 
 void TaskKernel::run(Queue& /*queue*/, const Launch& launch) const {
   std::byte* scratch = launch.scratch + -reinterpret_cast<uintptr_t>(launch.scratch) % kCacheLine;

@@ -16,7 +16,9 @@ struct Machine {
   int64_t l2_bytes;  // Of one core.
   mutable ThreadPool pool;
 
-  bool multiplies_pairs(const Step& step) const { return step.precision == Precision::kBf16 && isa >= Isa::kAvx512Bf16; }
+  bool multiplies_pairs(const Step& step) const {
+    return step.precision == Precision::kBf16 && isa >= Isa::kAvx512Bf16;
+  }
   // How many tasks to cut a large step into, at least: enough that a thread that falls behind delays the others little.
   int64_t wanted_tasks() const { return pool.threads() == 1 ? 1 : 4 * pool.threads(); }
 };

@@ -6,13 +6,19 @@
 
 namespace planish::cpu {
 
+// How inputs become the 32-bit words that a product reads, each of which counts as a float.
+struct Packing {
+  int64_t channels;  // In a word.
+  Copy convert;      // The target's strides count words.
+  uint32_t padding = 0;
+};
+
 // Within a patch every window has the same offsets, with no borders to test, and whatever the input's strides were.
 // Copying costs little beside a convolution, and brings the input into the cache in order.
 class Patch {
  public:
-  // Boxes are one plane deep, `height` rows high and `width` pixels wide. With `pairs`, two adjacent channels are
-  // rounded to bfloat16 and count as one float.
-  Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, bool pairs);
+  // Boxes are one plane deep, `height` rows high and `width` pixels wide.
+  Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, const Packing& packing);
 
   int64_t floats() const { return floats_; }
   int64_t channel_step() const { return channel_step_; }
@@ -21,7 +27,7 @@ class Patch {
   int64_t tap_offset(int64_t tap) const;
 
   // For the box that starts at output pixel (z, y, x) of an image.
-  void fill(const float* image, int64_t z, int64_t y, int64_t x, float* patch) const;
+  void fill(const std::byte* image, int64_t z, int64_t y, int64_t x, float* patch) const;
 
  private:
   // Along an axis the patch holds the span of the windows or, if that is mostly gaps, a piece for each tap.
@@ -40,15 +46,15 @@ class Patch {
     }
   };
 
-  void fill_row(const float* row, int64_t x, float* target) const;
+  void fill_row(const std::byte* row, int64_t x, float* target) const;
 
   Geometry geometry_;
   Cut z_, y_, x_;
   int64_t channel_step_ = 1;
   int64_t floats_ = 0;
-  int64_t channels_;  // Or pairs.
+  int64_t channels_;  // In words.
   Copy copy_;
-  Copy narrow_;  // Null without pairs.
+  Packing packing_;
 };
 
 }  // namespace planish::cpu

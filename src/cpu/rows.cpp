@@ -81,7 +81,9 @@ class AttentionKernel final : public TaskKernel {
     scores_at_ = reserve(block_rows_ * pitch_ * kFloatBytes);
     mask_at_ = reserve(keys_.rows * kFloatBytes);
     if (pairs)
-      rounded_at_ = reserve(std::max(keys_.rows * depth_of(keys_.columns), block_rows_ * depth_of(std::max(pitch_, keys_.columns))) * kFloatBytes);
+      rounded_at_ = reserve(
+          std::max(keys_.rows * depth_of(keys_.columns), block_rows_ * depth_of(std::max(pitch_, keys_.columns))) *
+          kFloatBytes);
     set_tasks(heads_[0].count() * ceil_div(queries_.rows, task_rows_), flops(step) / (2 * gemm_.lanes));
   }
 
@@ -199,7 +201,9 @@ std::vector<Tactic> norm_tactics(const Machine& machine, const Step& step) {
 
 std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step) {
   const auto tactic = [&](const char* name, bool pairs) {
-    return Tactic{.name = name, .prepare = [&, pairs](WeightStore&) { return std::make_shared<const AttentionKernel>(machine, step, pairs); }};
+    return Tactic{.name = name, .prepare = [&, pairs](WeightStore&) {
+                    return std::make_shared<const AttentionKernel>(machine, step, pairs);
+                  }};
   };
   if (!machine.multiplies_pairs(step)) return {tactic("heads", false)};
   return {tactic("bf16 heads", true), tactic("heads", false)};

@@ -11,6 +11,10 @@ std::vector<Tactic> gather_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> selection_tactics(const Machine& machine, const Step& step);  // None for other ops.
 std::vector<Tactic> pipeline_tactics(const Machine& machine, const Step& step);   // None for other ops.
 
+// These take 8-bit integers.
+std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step);
+std::vector<Tactic> byte_pool_tactics(const Machine& machine, const Step& step);
+
 // These take float32 tensors only, but for the operands of an epilogue.
 std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query);

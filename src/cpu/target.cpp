@@ -41,7 +41,8 @@ class CpuTarget final : public Target {
                .kind = fmt::format("cpu-{}", name_of(machine_.isa)),
                .pixel_alignment = sizeof(float),
                .host_memory = true,
-               .stores_narrow = false};
+               .stores_narrow = false,
+               .integers = {.convs = machine_.isa != Isa::kBaseline, .stems = true, .pads_with_zero_point = true}};
     // Virtual machines give many generations of CPU one name; the size of the cache tells most of them apart.
     traits_.model = fmt::format("{}, L2 {} KiB, {}, {} threads", traits_.name, machine_.l2_bytes >> 10, traits_.kind,
                                 machine_.pool.threads());
@@ -58,6 +59,8 @@ class CpuTarget final : public Target {
     if (std::vector<Tactic> selecting = selection_tactics(machine_, step); !selecting.empty()) return selecting;
     if (std::vector<Tactic> found = pipeline_tactics(machine_, step); !found.empty()) return found;
     if (step.op.as<MatMul>() && step.inputs[0].dtype == DType::kInt32) return integer_matmul_tactics(machine_, step);
+    if (step.op.as<Conv>() && is_byte(step.inputs[0].dtype)) return byte_conv_tactics(machine_, step);
+    if (step.op.as<Pool>() && is_byte(step.inputs[0].dtype)) return byte_pool_tactics(machine_, step);
 
     const auto is_float32 = [](const Operand& operand) { return operand.dtype == DType::kFloat32; };
     if (step.inputs.empty() || !is_float32(step.inputs[0]) || step.inputs[0].layout.count() == 0 ||

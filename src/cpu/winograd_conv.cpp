@@ -28,7 +28,8 @@ int64_t staggered(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 class WinogradConv final : public TaskKernel {
  public:
-  WinogradConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, bool integers, WeightStore& weights)
+  WinogradConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, bool integers,
+               WeightStore& weights)
       : TaskKernel(machine),
         gemm_(gemm_kernels(machine.isa)),
         scheme_(winograd_kernels(machine.isa, geometry.x.stride)),
@@ -59,8 +60,7 @@ class WinogradConv final : public TaskKernel {
     run_step_ = tile_rows * kChannelRun;
     for (int64_t t = 0; t < block_tiles_; ++t)
       row_offsets_.push_back(t / tile_rows * tile_rows * channels + t % tile_rows * kChannelRun);
-    for (int64_t c = 0; c < depth; ++c)
-      depth_offsets_.push_back(c / kChannelRun * run_step_ + c % kChannelRun);
+    for (int64_t c = 0; c < depth; ++c) depth_offsets_.push_back(c / kChannelRun * run_step_ + c % kChannelRun);
 
     const int64_t points = scheme_.points * scheme_.points;
     const int64_t width = vectors * gemm_.lanes;
@@ -207,7 +207,7 @@ class WinogradConv final : public TaskKernel {
                        .depth = depth,
                        .columns = panel.width,
                        .lookahead = &lookahead,
- .scale_pitch = scale_pitch_};
+                       .scale_pitch = scale_pitch_};
     lookahead.pace(points * points * gemm_.steps(tiles, depth, panel.width));
     for (int y = 0; y < points; ++y) {
       float* fresh = floats(scratch + filters_at_);
@@ -264,7 +264,7 @@ class WinogradConv final : public TaskKernel {
   int64_t across_, down_, tiles_;
   int64_t block_tiles_, chunk_panels_, chunks_;
   int64_t run_step_, input_step_, sums_step_, filter_step_;  // In floats.
-  int64_t input_at_, sums_at_, filters_at_;        // In the scratch.
+  int64_t input_at_, sums_at_, filters_at_;                  // In the scratch.
   int64_t scale_pitch_ = 0, scales_at_ = 0, staged_at_ = 0;  // For integers. A tile is staged as floats.
   std::vector<int64_t> row_offsets_, depth_offsets_;
 };
@@ -280,7 +280,9 @@ bool suits_winograd(const Step& step, const Geometry& geometry) {
          suits(geometry.y) && geometry.channels >= kMinChannels;
 }
 
-bool keeps_transformed_filters(const Step& step) { return step.inputs[1].layout.count() <= kMaxKeptFilters * kWinogradTaps; }
+bool keeps_transformed_filters(const Step& step) {
+  return step.inputs[1].layout.count() <= kMaxKeptFilters * kWinogradTaps;
+}
 
 std::shared_ptr<const Kernel> make_winograd_conv(const Machine& machine, const Step& step, const Geometry& geometry,
                                                  int vectors, bool integers, WeightStore& weights) {

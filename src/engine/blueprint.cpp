@@ -80,6 +80,9 @@ Json options_json(const BuildOptions& options) {
     json["layer_precisions"].push_back({{"pattern", text_json(rule.pattern)}, {"precision", name_of(rule.precision)}});
   if (!options.overflows.results.empty()) json["wide_results"] = names_json(options.overflows.results);
   if (!options.overflows.factors.empty()) json["wide_factors"] = names_json(options.overflows.factors);
+  if (!options.lifted.empty()) json["lifted"] = names_json(options.lifted);
+  for (const auto& [name, range] : options.ranges)
+    json["ranges"].push_back({{"tensor", text_json(name)}, {"largest", range.largest}, {"signed", range.is_signed}});
   for (const Profile& profile : options.profiles)
     json["profiles"].push_back(
         {{"min", shapes_json(profile.min)}, {"opt", shapes_json(profile.opt)}, {"max", shapes_json(profile.max)}});
@@ -92,6 +95,9 @@ BuildOptions options_from(const Json& json) {
   for (const Json& rule : member(json, "layer_precisions"))
     options.layer_precisions.push_back({text_from(rule.at("pattern")), precision_from(rule.at("precision"))});
   options.overflows = {names_from(member(json, "wide_results")), names_from(member(json, "wide_factors"))};
+  options.lifted = names_from(member(json, "lifted"));
+  for (const Json& range : member(json, "ranges"))
+    options.ranges[text_from(range.at("tensor"))] = {range.at("largest").get<float>(), range.at("signed").get<bool>()};
   if (json.contains("workspace")) options.workspace = json["workspace"].get<int64_t>();
   for (const Json& profile : member(json, "profiles"))
     options.profiles.push_back({.min = shapes_from(member(profile, "min")),

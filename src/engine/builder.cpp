@@ -27,8 +27,8 @@ Precision own_precision(const Graph& graph) {
 }
 
 Precision choose_precision(const Target& target, Precision wanted) {
-  if (wanted == Precision::kInt8) fail("int8 needs calibration, which this release lacks: use --precision fp16");
-  const Precision precision = target.precision_for(wanted);
+  const bool integers = wanted == Precision::kInt8 && target.traits().integers.convs;
+  const Precision precision = integers ? wanted : target.precision_for(wanted);
   if (precision != wanted)
     notice(fmt::format("{} has no {} kernels, and computes in {}", target.traits().device, name_of(wanted),
                        name_of(precision)));
@@ -66,6 +66,11 @@ class Builder {
 
   void build() {
     onnx::require_supported(model_);
+    const BuildOptions& asked = state_.blueprint.options;
+    if (asked.precision == Precision::kInt8 && asked.ranges.empty() && !onnx::is_quantized(model_.graph))
+      fail(
+          "int8 needs to know the range of each tensor. Give `planish build` sample data with --calib DIR, a "
+          "calibration cache with --calib-cache FILE, or a model with QuantizeLinear and DequantizeLinear nodes");
     state_.profiles = InputShapes::of_profiles(model_, state_.blueprint.options);
     for (const InputShapes& shapes : state_.profiles) add_variant(shapes);
 

@@ -30,6 +30,7 @@ struct LayerInfo {
   std::vector<std::string> nodes;  // The user's nodes that were fused into it.
   std::string tactic;
   bool fallback = false;  // It runs the reference, on the host.
+  bool integers = false;  // It multiplies 8-bit integers.
   int64_t flops = 0;
   int64_t bytes = 0;  // The least it must read and write.
 };

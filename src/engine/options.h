@@ -7,7 +7,7 @@
 
 #include "backend/effort.h"
 #include "backend/precision.h"
-#include "base/shape.h"
+#include "passes/quantization.h"
 
 namespace planish {
 
@@ -39,6 +39,9 @@ struct BuildOptions {
   std::optional<int64_t> workspace;    // The most bytes of scratch memory that a tactic may ask for.
   std::vector<LayerPrecision> layer_precisions;  // The last that matches a node counts.
   Overflows overflows;
+  // Only an int8 engine heeds these two.
+  TensorRanges ranges;           // From calibration.
+  std::set<std::string> lifted;  // The nodes of the layers that an accuracy budget keeps in floating point.
 };
 
 struct Device {

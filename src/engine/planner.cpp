@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/thread_pool.h"
 #include "engine/scheduler.h"
+#include "ir/ops/conv.h"
 #include "passes/optimize.h"
 
 namespace planish {
@@ -59,6 +60,7 @@ LayerInfo describe(const PreparedStep& prepared) {
           .nodes = step.origins,
           .tactic = prepared.tactic(),
           .fallback = prepared.on_host(),
+          .integers = step.op.as<Conv>() && is_byte(step.inputs[0].dtype),
           .flops = flops(step),
           .bytes = bytes_moved(step)};
 }
@@ -72,7 +74,7 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
       session_(session ? std::move(session) : std::make_shared<TuningSession>(target)) {}
 
 Schedule Planner::schedule(Graph graph) const {
-  optimize(graph);
+  optimize(graph, precisions_.quantization());
   return make_schedule(graph, precisions_, target_.traits().pixel_alignment);
 }
 

@@ -5,6 +5,15 @@
 #include <algorithm>
 
 namespace planish {
+namespace {
+
+std::optional<Precision> named_precision(std::span<const LayerPrecision> rules, const std::string& node) {
+  const auto last =
+      std::find_if(rules.rbegin(), rules.rend(), [&](const LayerPrecision& rule) { return matches(rule, node); });
+  return last == rules.rend() ? std::nullopt : std::optional(last->precision);
+}
+
+}  // namespace
 
 bool matches(const LayerPrecision& rule, const std::string& node) {
   return rule.pattern == node || fnmatch(rule.pattern.c_str(), node.c_str(), 0) == 0;
@@ -16,11 +25,20 @@ Precisions::Precisions(const Target& target, Precision wanted, const BuildOption
       stores_narrow_(target.traits().stores_narrow),
       rules_(options.layer_precisions),
       overflows_(usual_ == Precision::kFp16 ? options.overflows : Overflows()) {
+  const bool integers = wanted == Precision::kInt8;
+  quantization_ = {target.traits().integers, integers, integers ? options.ranges : TensorRanges()};
+  quantization_.is_excepted = [rules = rules_, wanted,
+                               lifted = integers ? options.lifted : std::set<std::string>()](const Node& node) {
+    return std::ranges::any_of(node.origins, [&](const std::string& name) {
+      return lifted.contains(name) || named_precision(rules, name).value_or(wanted) != wanted;
+    });
+  };
   for (LayerPrecision& rule : rules_) {
-    if (rule.precision != wanted && rule.precision != Precision::kFp32 && rule.precision != Precision::kTf32)
+    const bool suits = rule.precision == wanted || rule.precision <= (integers ? Precision::kFp16 : Precision::kTf32);
+    if (!suits)
       fail(
           "--layer-precision {0}:{1} does not suit an engine in {2}: a layer is in fp32, in tf32 or in the engine's "
-          "precision. Build with --precision {1}, and name the other layers",
+          "precision, or in fp16 beside int8. Build with --precision {1}, and name the other layers",
           rule.pattern, name_of(rule.precision), name_of(wanted));
     rule.precision = target.precision_for(rule.precision);
   }
@@ -30,9 +48,7 @@ Precision Precisions::of(const Node& node) const {
   static_assert(Precision::kFp32 < Precision::kTf32 && Precision::kTf32 < Precision::kFp16);
   std::optional<Precision> widest;
   for (const std::string& name : node.origins) {
-    Precision own = overflows_.factors.contains(name) ? wide_ : usual_;
-    for (const LayerPrecision& rule : rules_)
-      if (matches(rule, name)) own = rule.precision;
+    const Precision own = named_precision(rules_, name).value_or(overflows_.factors.contains(name) ? wide_ : usual_);
     widest = std::min(widest.value_or(own), own);
   }
   return widest.value_or(usual_);

@@ -22,6 +22,7 @@ class Precisions {
   // Whether it reads and writes float32 only, though others do not.
   bool is_wide(const Node& node) const { return activation_type(of(node)) != activation_type(usual_); }
   bool keeps_wide_results(const Node& node) const;
+  const Quantization& quantization() const { return quantization_; }
 
  private:
   Precision usual_;
@@ -29,6 +30,7 @@ class Precisions {
   bool stores_narrow_ = true;
   std::vector<LayerPrecision> rules_;
   Overflows overflows_;
+  Quantization quantization_;
 };
 
 }  // namespace planish

@@ -42,7 +42,7 @@ std::vector<DType> storage_types(const Graph& graph, std::span<Node* const> node
   std::vector<bool> before(graph.value_count());  // It leads to one.
   const auto any = [](const std::vector<Value*>& values, const std::vector<bool>& flags) {
     return std::any_of(values.begin(), values.end(),
-                       [&](const Value* x) { return is_float(x->dtype()) && flags[x->id]; });
+                       [&](const Value* x) { return (is_float(x->dtype()) || is_byte(x->dtype())) && flags[x->id]; });
   };
   for (const Node* node : nodes)
     for (const Value* output : node->outputs)

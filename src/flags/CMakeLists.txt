@@ -1,1 +1,1 @@
-planish_layer(flags planish_edit)
+planish_layer(flags planish_accuracy planish_edit planish_stream)

@@ -27,7 +27,8 @@ std::pair<std::string, std::string> split_at(const std::string& text, char sign,
 
 const Shapes& only_shapes(const CommonFlags& common) {
   const Profile& profile = common.profiles.front();
-  if (common.profiles.size() > 1 || !profile.min.empty() || !profile.max.empty() || common.precision || !common.layer_precisions.empty())
+  if (common.profiles.size() > 1 || !profile.min.empty() || !profile.max.empty() || common.precision ||
+      !common.layer_precisions.empty())
     throw UsageError("an ONNX file has no precision, and no profiles of shapes: give those flags to `planish build`");
   return profile.opt;
 }

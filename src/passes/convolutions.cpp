@@ -22,6 +22,7 @@ bool can_join_siblings(const Node& node) {
 
 void join_siblings(Graph& graph, std::span<Node* const> siblings) {
   Conv conv = *siblings[0]->op.as<Conv>();
+  conv.quantizers.clear();
   std::vector<Value*> weights;
   std::vector<Value*> biases;
   Patch patch(graph, *siblings[0]);
@@ -29,10 +30,11 @@ void join_siblings(Graph& graph, std::span<Node* const> siblings) {
     patch.absorb(*sibling);
     weights.push_back(sibling->inputs[1]);
     biases.push_back(sibling->inputs[2]);
+    for (const Quantizer& quantizer : sibling->op.as<Conv>()->quantizers) conv.quantizers.push_back(quantizer);
     conv.splits.push_back(sibling->output()->shape()[1]);
   }
   const std::vector<Value*> outputs = patch.graph().add_node(
-      conv, {siblings[0]->inputs[0], patch.add(Concat{0}, weights), patch.add(Concat{0}, biases)});
+      conv, {siblings[0]->inputs[0], patch.add(Concat{0}, weights), patch.add(Concat{biases[0]->rank() - 1}, biases)});
   for (size_t i = 0; i < siblings.size(); ++i) graph.replace(siblings[i]->output(), outputs[i]);
 }
 
@@ -86,6 +88,7 @@ Value* matmul_as_conv(Patch& patch, Node& node) {
     inputs.push_back(per_column ? reshape(graph, operand, {operand->count(), 1, 1})
                                 : view(graph, broadcast(graph, operand, result->shape()), as_pixels(columns)));
   }
+  if (inputs[0]->name.empty()) inputs[0]->name = node.inputs[0]->name;  // Calibration knows it by that.
   Value* pixels = patch.add(Conv{.window = Window::unit(2), .epilogue = matmul->epilogue}, inputs);
   return reshape(graph, view(graph, pixels, {{rows, columns}, {1, rows}}), result->shape());
 }
@@ -93,8 +96,12 @@ Value* matmul_as_conv(Patch& patch, Node& node) {
 // conv(x, v), conv(x, w) -> conv(x, concat(v, w)) with two outputs
 void merge_sibling_convs(Graph& graph, Rewrites& rewrites) {
   std::map<std::pair<int, std::string>, std::vector<Node*>> families;
-  for (Node* node : graph.sorted_nodes())
-    if (can_join_siblings(*node)) families[{node->inputs[0]->id, node->op.attributes()}].push_back(node);
+  for (Node* node : graph.sorted_nodes()) {
+    if (!can_join_siblings(*node)) continue;
+    Conv shared = *node->op.as<Conv>();
+    for (Quantizer& quantizer : shared.quantizers) quantizer = {};  // Each output has its own.
+    families[{node->inputs[0]->id, shared.attributes()}].push_back(node);
+  }
   for (const auto& [key, family] : families)
     for (size_t first = 0; first + 1 < family.size() && !rewrites.exhausted(); first += kMostSiblings) {
       rewrites.add("merge_sibling_convs", *family[first]);

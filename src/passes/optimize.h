@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "ir/graph.h"
+#include "passes/quantization.h"
 
 namespace planish {
 
@@ -21,7 +21,7 @@ struct Rewrites {
   }
 };
 
-void optimize(Graph& graph, Rewrites& rewrites);
-void optimize(Graph& graph);
+void optimize(Graph& graph, Rewrites& rewrites, const Quantization& quantization = {});
+void optimize(Graph& graph, const Quantization& quantization = {});
 
 }  // namespace planish

@@ -8,7 +8,7 @@ namespace planish {
 // What a rule builds its result with. A rule decides first, and adds nodes (constants aside) only once it will succeed.
 class Patch {
  public:
-  Patch(Graph& graph, Node& root) : graph_(graph), root_(root) {}
+  Patch(Graph& graph, const Node& root) : graph_(graph), root_(root) {}
 
   // The nodes added through this stand for the root, and for those absorbed so far.
   Graph& graph();
@@ -17,7 +17,7 @@ class Patch {
 
  private:
   Graph& graph_;
-  Node& root_;
+  const Node& root_;
   std::vector<std::string> origins_;
   bool started_ = false;
 };

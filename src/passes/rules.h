@@ -33,6 +33,18 @@ Value* fuse_norm_residual(Patch& patch, Node& node);
 Value* fuse_attention(Patch& patch, Node& node);
 void tidy_masks(Graph& graph, Rewrites& rewrites);
 
+// quantizers.cpp
+bool only_picks(const Node& node);  // Whether each element of its result is one of its inputs', chosen by order alone.
+Value* share_quantizers(Patch& patch, Node& node);
+Value* centre_quantizer(Patch& patch, Node& node);
+Value* lift_quantize(Patch& patch, Node& node);
+Value* sink_dequantize(Patch& patch, Node& node);
+Value* quantizer_as_pointwise(Patch& patch, Node& node);
+
+// quantization.cpp
+void insert_calibrated_quantizers(Graph& graph, const Quantization& quantization, Rewrites& rewrites);
+void fuse_quantizers(Graph& graph, const Quantization& quantization, Rewrites& rewrites);
+
 // convolutions.cpp
 Value* fold_padding(Patch& patch, Node& node);
 Value* matmul_as_conv(Patch& patch, Node& node);

@@ -157,7 +157,8 @@ TEST(CpuConv, WinogradInIntegersAroundTheEdgesOfItsTiles) {
     for (const int64_t channels : {8, 15, 16, 17, 32, 33, 80, 270}) check_integers({{2, channels, 7, 10}, 70, window});
     check_integers({{2, 16, 21 * stride, 26 * stride}, 9, window});
     check_integers({{1, 16, 9, 9}, 100, window, 1, common_epilogues()[3], {5, 64, 31}});
-    for (const Expr& epilogue : {common_epilogues()[5], gated()}) check_integers({{2, 16, 9, 10}, 83, window, 1, epilogue});
+    for (const Expr& epilogue : {common_epilogues()[5], gated()})
+      check_integers({{2, 16, 9, 10}, 83, window, 1, epilogue});
   }
 }
 

@@ -5,9 +5,9 @@
 #include "compat/log.h"
 #include "cuda/target.h"
 #include "engine/input_shapes.h"
+#include "flags/inputs.h"
 #include "import/onnx/edit.h"
 #include "import/onnx/plugins.h"
-#include "planish/inputs.h"
 #include "planish/text.h"
 
 namespace planish::cli {

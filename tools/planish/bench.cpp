@@ -1,7 +1,7 @@
 // planish bench: the time of one run with its inputs already on the device, in all and by layer.
+#include "flags/inputs.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/inputs.h"
 #include "planish/json.h"
 #include "planish/text.h"
 #include "planish/timing.h"

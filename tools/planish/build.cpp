@@ -1,14 +1,14 @@
 // planish build: tunes a model, saves the engine and reports on it.
 #include <filesystem>
 
-#include "accuracy/overflow.h"
 #include "base/log.h"
 #include "engine/context.h"
+#include "flags/calibration_flags.h"
 #include "flags/detector_flags.h"
+#include "planish/budget.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/json.h"
-#include "planish/samples.h"
 #include "planish/text.h"
 
 namespace planish::cli {
@@ -81,8 +81,39 @@ void add_overflow_rows(const KeptWide& overflows, std::vector<std::vector<std::s
                                     nodes_text({.nodes = one.nodes}))});
 }
 
-void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWide& overflows, const std::string& path,
-                  int64_t file_bytes, bool tuned) {
+void add_integer_rows(const BuildReport& report, const std::optional<Spending>& spending,
+                      std::vector<std::vector<std::string>>& rows) {
+  const auto integers = std::ranges::count(report.layers, true, &LayerInfo::integers);
+  if (integers > 0 || report.precision == Precision::kInt8)
+    rows.push_back({"In int8", fmt::format("{} of {} convolutions and products", integers,
+                                           std::ranges::count(report.layers, "Conv", &LayerInfo::op))});
+  if (!spending) return;
+  const std::string accuracy = spending->reference_map
+                                   ? fmt::format("mAP50-95 {:.4f} against {:.4f} in fp32",
+                                                 *spending->reference_map - spending->loss, *spending->reference_map)
+                                   : fmt::format("an error of {:.3g}", spending->loss);
+  rows.push_back({"Budget", fmt::format("{} met: {}, at {} a run", spending->allowed, accuracy,
+                                        duration_text(spending->run_seconds))});
+  for (const accuracy::Sensitivity& layer : spending->lifted)
+    rows.push_back({&layer == spending->lifted.data() ? "Lifted" : "",
+                    fmt::format("{:>9.3g}  {}", layer.error, nodes_text({.nodes = layer.nodes}))});
+}
+
+Json spending_json(const Spending& spending) {
+  Json json = {
+      {"allowed", spending.allowed}, {"run_ms", milliseconds(spending.run_seconds)}, {"lifted", Json::array()}};
+  if (spending.reference_map) {
+    json.update({{"map50_95", *spending.reference_map - spending.loss}, {"fp32_map50_95", *spending.reference_map}});
+  } else {
+    json["error"] = spending.loss;
+  }
+  for (const accuracy::Sensitivity& layer : spending.lifted)
+    json["lifted"].push_back({{"nodes", layer.nodes}, {"error", layer.error}});
+  return json;
+}
+
+void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWide& overflows,
+                  const std::optional<Spending>& spending, const std::string& path, int64_t file_bytes, bool tuned) {
   const BuildReport& report = engine.report();
   std::vector<std::vector<std::string>> rows = {
       {"Target", device_text(report)},
@@ -90,6 +121,7 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWi
       {"Layers", fmt::format("{} fused into {}", count_text(static_cast<int64_t>(report.model_nodes), "node"),
                              count_text(std::ssize(report.layers), "layer"))}};
   add_overflow_rows(overflows, rows);
+  add_integer_rows(report, spending, rows);
   add_fallback_rows(fallbacks, rows);
   rows.push_back({"Memory", memory_text(report)});
   rows.push_back(
@@ -99,33 +131,19 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWi
 
 struct BuildFlags {
   std::string output;
-  std::vector<std::string> samples;
-  int most_images = 128;
+  CalibrationFlags calibration;
+  BudgetFlags budget;
   PipelineFlags pipeline;
-
-  bool has_pictures() const {
-    return !std::ranges::all_of(samples, [](const std::string& x) { return x.ends_with(".npy"); });
-  }
 };
 
-KeptWide calibrate(OpenModel& model, const BuildFlags& flags) {
-  if (flags.samples.empty()) return std::nullopt;
-  Blueprint& blueprint = model.blueprint;
-  if (blueprint.options.precision != Precision::kFp16) throw UsageError("--calib needs --precision fp16");
-  const Samples samples = flags.has_pictures()
-                              ? picture_samples(blueprint, flags.samples, flags.pipeline.detector(), flags.most_images)
-                              : tensor_samples(blueprint, flags.samples);
-  std::vector<accuracy::Overflow> found =
-      accuracy::find_overflows(*blueprint.model, samples.sets, model.runtime.threads);
-  blueprint.options.overflows = accuracy::nodes_of(found);
-  return found;
-}
-
 int build(const CommonFlags& common, const BuildFlags& flags) {
-  flags.pipeline.require_consistent(flags.has_pictures());
+  flags.pipeline.require_consistent(flags.calibration.has_pictures() || flags.budget.given());
   OpenModel model = open_model(common);
+  flags.budget.require_consistent(model.blueprint, flags.calibration.has_samples());
   require_writable(flags.output, common);
-  const KeptWide overflows = calibrate(model, flags);
+  const auto [samples, overflows] = flags.calibration.apply(model, flags.pipeline.detector());
+  std::optional<Spending> spending;
+  if (flags.budget.given()) spending = flags.budget.meet(model, common, samples, flags.pipeline.detector());
   flags.pipeline.apply(model.blueprint);
   const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
   save_blueprint(engine.blueprint(), flags.output);
@@ -133,7 +151,7 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
   const Fallbacks fallbacks = measure_fallbacks(engine);
   if (!common.json) {
-    print_report(engine, fallbacks, overflows, flags.output, file_bytes, common.runtime.tune);
+    print_report(engine, fallbacks, overflows, spending, flags.output, file_bytes, common.runtime.tune);
     return kDone;
   }
   Json result = {{"engine", flags.output}, {"engine_bytes", file_bytes}};
@@ -145,6 +163,7 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
     for (const accuracy::Overflow& one : *overflows)
       wide.push_back({{"tensor", one.factor ? "factor" : "result"}, {"nodes", one.nodes}, {"largest", one.largest}});
   }
+  if (spending) result["budget"] = spending_json(*spending);
   print_json(result);
   return kDone;
 }
@@ -154,9 +173,8 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
 Action build_command(Grammar& grammar) {
   const auto flags = std::make_shared<BuildFlags>();
   grammar.path("-o,--output", "ENGINE", "The file to write", flags->output).required = true;
-  grammar.repeated("--calib", "SOURCE", "Pictures, or NAME=FILE.npy: keep wide what would overflow fp16 on them",
-                   flags->samples);
-  grammar.number("--max-images", "Take no more pictures than this", flags->most_images, 1, 100'000);
+  flags->calibration.add_to(grammar);
+  flags->budget.add_to(grammar);
   flags->pipeline.add_to(grammar);
   return [flags](const CommonFlags& common) { return build(common, *flags); };
 }

@@ -1,31 +1,19 @@
 // planish eval: how well a detector finds the labelled objects of a data set.
 #include <filesystem>
 
-#include "base/log.h"
-#include "base/thread_pool.h"
 #include "flags/detector_flags.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/json.h"
+#include "planish/scoring.h"
 #include "planish/text.h"
-#include "stream/pipeline.h"
-#include "vision/average_precision.h"
 
 namespace planish::cli {
 namespace {
 
 constexpr int kDecimals = 6;
 
-struct EvalFlags {
-  std::string dataset;
-  vision::DatasetOptions dataset_options;
-  // Average precision rewards even unlikely boxes, so validation keeps nearly all.
-  vision::DetectOptions options = {.confidence = 0.001F,
-                                   .iou = 0.6F,
-                                   .max_detections = 300,
-                                   .max_candidates = 30000,
-                                   .every_class = true,
-                                   .full_frame = true};
+struct EvalFlags : ScoringFlags {
   std::string results_file;
 };
 
@@ -59,28 +47,6 @@ class ResultsFile {
   AtomicFile file_;
   int64_t entries_ = 0;
 };
-
-// In the picture's pixels.
-std::vector<vision::Label> labels_on(const vision::Dataset& dataset, const vision::Sample& sample, vision::Size size) {
-  std::vector<vision::Label> labels = sample.labels;
-  if (dataset.relative)
-    for (vision::Label& label : labels)
-      label.box = {label.box.x * size.width, label.box.y * size.height, label.box.width * size.width,
-                   label.box.height * size.height};
-  if (sample.size.width > 0 && sample.size != size)
-    notice(fmt::format("{} is {}x{} when upright, but its labels are for {}x{}, and may not fit it", sample.path,
-                       size.width, size.height, sample.size.width, sample.size.height));
-  return labels;
-}
-
-std::vector<vision::Prediction> predictions_of(std::span<const vision::Detection> detections,
-                                               std::span<const int> categories) {
-  std::vector<vision::Prediction> predictions;
-  for (const vision::Detection& found : detections)
-    if (const auto [x1, y1, x2, y2] = found.box; categories[found.class_id] >= 0)
-      predictions.push_back({{x1, y1, x2 - x1, y2 - y1}, categories[found.class_id], found.score});
-  return predictions;
-}
 
 void print_scores(const vision::Dataset& dataset, const vision::Scorer& scorer, int64_t pictures,
                   const BuildReport& report, bool as_json) {
@@ -119,51 +85,21 @@ void print_scores(const vision::Dataset& dataset, const vision::Scorer& scorer, 
               {"classes", classes}});
 }
 
-int eval(const CommonFlags& common, EvalFlags flags) {
-  OpenModel model = open_model(common);
-  const vision::Detector detector(model.blueprint, flags.options);
-  if (detector.task() == vision::Task::kClassify || detector.task() == vision::Task::kOriented)
-    fail("eval scores upright boxes, but {} finds {}", common.model,
-         detector.task() == vision::Task::kClassify ? "only classes" : "oriented ones");
-  flags.dataset_options.classes = detector.names();
-  const vision::Dataset dataset = vision::load_dataset(flags.dataset, flags.dataset_options);
-  const std::vector<int> categories = vision::pair_classes(detector.names(), dataset);
+int eval(const CommonFlags& common, const EvalFlags& flags) {
+  const Scoring scoring(open_model(common), common.model, flags);
   std::optional<ResultsFile> results;
   if (std::error_code ignored; std::filesystem::equivalent(flags.results_file, flags.dataset, ignored))
     fail("{} holds the labels. Give --save-detections another path", flags.results_file);
-  if (!flags.results_file.empty()) results.emplace(flags.results_file, dataset);
+  if (!flags.results_file.empty()) results.emplace(flags.results_file, scoring.dataset());
 
-  std::vector<stream::Source> sources;
-  for (const vision::Sample& sample : dataset.samples)
-    sources.push_back({.location = sample.path, .name = sample.path});
-  stream::Reader reader(sources, {.batch = detector.input().batch,
-                                  .threads = model.runtime.threads > 0 ? model.runtime.threads : available_cores()});
-  std::vector<stream::Frame> first =
-      stream::first_batch(reader, [](const stream::Frame& frame) { print_error(frame.problem); });
-  if (first.empty()) return kBadInput;
-  stream::with_images(first,
-                      [&](std::span<const vision::Image> images) { detector.tune_for(model.blueprint, images); });
-  const Engine engine(std::move(model.blueprint), model.runtime);
-
-  vision::Scorer scorer(dataset.categories.size());
-  int64_t pictures = 0;
-  stream::run_pipeline(reader, std::move(first), detector, engine, [&](std::span<stream::Frame> frames) {
-    for (const stream::Frame& frame : frames) {
-      const size_t index = frame.source - sources.data();
-      progress("evaluating", index + 1, sources.size());
-      if (!frame.image) {
-        print_error(frame.problem);
-        continue;
-      }
-      const std::vector<vision::Prediction> predictions = predictions_of(frame.detections, categories);
-      scorer.add(labels_on(dataset, dataset.samples[index], frame.image->size()), predictions);
-      if (results) results->add(dataset.samples[index], predictions);
-      ++pictures;
-    }
-  });
-  print_scores(dataset, scorer, pictures, engine.report(), common.json);
+  const auto [scorer, pictures, report] =
+      scoring.run([&](const vision::Sample& sample, std::span<const vision::Prediction> predictions) {
+        if (results) results->add(sample, predictions);
+      });
+  if (pictures == 0) return kBadInput;
+  print_scores(scoring.dataset(), scorer, pictures, report, common.json);
   if (results) results->finish();
-  return pictures == std::ssize(sources) ? kDone : kBadInput;
+  return pictures == std::ssize(scoring.dataset().samples) ? kDone : kBadInput;
 }
 
 }  // namespace

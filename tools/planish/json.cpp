@@ -28,6 +28,7 @@ Json report_json(const BuildReport& report, std::vector<TensorInfo> inputs) {
           {"node_count", report.model_nodes},
           {"layer_count", report.layers.size()},
           {"fallback_count", std::ranges::count(report.layers, true, &LayerInfo::fallback)},
+          {"int8_count", std::ranges::count(report.layers, true, &LayerInfo::integers)},
           {"tactics_timed", report.tactics_timed},
           {"weight_bytes", report.weight_bytes},
           {"arena_bytes", report.arena_bytes}};
@@ -42,6 +43,7 @@ Json layer_json(const LayerInfo& layer, double seconds) {
           {"output", layer.shape},
           {"tactic", layer.tactic},
           {"fallback", layer.fallback},
+          {"int8", layer.integers},
           {"nodes", layer.nodes},
           {"ms", milliseconds(seconds)},
           {"flops", layer.flops},

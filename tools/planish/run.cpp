@@ -1,9 +1,9 @@
 // planish run: from .npy files to .npy files.
 #include "base/npy.h"
+#include "flags/inputs.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/folder.h"
-#include "planish/inputs.h"
 #include "planish/json.h"
 #include "planish/text.h"
 #include "planish/timing.h"

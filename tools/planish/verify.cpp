@@ -2,14 +2,15 @@
 #include <cmath>
 
 #include "accuracy/rewrites.h"
+#include "accuracy/sensitivity.h"
 #include "accuracy/trace.h"
 #include "base/log.h"
 #include "engine/context.h"
 #include "flags/detector_flags.h"
+#include "flags/samples.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/json.h"
-#include "planish/samples.h"
 #include "planish/text.h"
 
 namespace planish::cli {
@@ -51,7 +52,9 @@ Samples generated_sample(const Engine& engine) {
   InputSet set;
   for (const TensorInfo& input : engine.interface().inputs)
     set.push_back(generate_input({input.dtype, engine.report().input_shapes[set.size()]}));
-  return {{"generated input"}, {set}};
+  Samples samples;
+  samples.add("generated input", set);
+  return samples;
 }
 
 Explanation explanation_of(const accuracy::Finding& finding) {
@@ -81,17 +84,28 @@ Explanation explanation_of(const accuracy::Finding& finding) {
                              deviation.error));
 }
 
-std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, double tolerance, bool bisect) {
+std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, double tolerance, bool bisect,
+                                 int threads) {
   const onnx::Model& model = *engine.blueprint().model;
   std::vector<TensorType> types;
   std::vector<onnx::InputSpec> specs;
   for (const Tensor& input : inputs)
     specs.push_back({types.emplace_back(input.type()), engine.interface().inputs[specs.size()].shape == input.shape()});
-  accuracy::Tracer tracer(engine.target(),
-                          {tolerance, accuracy::usual_tolerance(model, engine.report().precision), bisect});
+  accuracy::Tracer tracer(
+      engine.target(),
+      {tolerance, accuracy::usual_tolerance(model, engine.target().precision_for(engine.report().precision)), bisect});
   tracer.run(engine.segments_for(types), inputs);
   std::vector<Explanation> found;
   for (const accuracy::Finding& finding : tracer.findings()) found.push_back(explanation_of(finding));
+  // The layers' references round as the engine does, so they cannot show what calibration costs.
+  if (found.empty() && engine.report().precision == Precision::kInt8 && !engine.blueprint().options.ranges.empty()) {
+    const accuracy::Sample sample = [&] { return inputs; };
+    if (const auto ranked = accuracy::rank_integer_layers(engine.blueprint(), {&sample, 1}, threads); !ranked.empty())
+      found.push_back({"quantization", ranked[0].nodes, "", ranked[0].error,
+                       fmt::format("The layer of {} loses the most by int8: alone, it changes the outputs by {:.2g}. "
+                                   "`planish build --max-error` lifts such layers back to floating point.",
+                                   nodes_text({.nodes = ranked[0].nodes}), ranked[0].error)});
+  }
   if (!bisect) return found;
 
   const auto optimizer = [](Graph& graph, Rewrites& rewrites) { optimize(graph, rewrites); };
@@ -103,22 +117,23 @@ std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, d
   return found;
 }
 
-Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& flags) {
+Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& flags, int threads) {
   const onnx::Model& model = *engine.blueprint().model;
   Verdict verdict{flags.tolerance > 0 ? flags.tolerance : accuracy::usual_tolerance(model, engine.report().precision),
                   std::vector<Deviation>(engine.interface().outputs.size())};
   Context context(engine);
   for (size_t k = 0; k < samples.sets.size(); ++k) {
     progress("running the references", k, samples.sets.size());
-    const std::vector<Tensor> found = context.run(samples.sets[k]);
-    const std::vector<Tensor> expected = onnx::interpret(model, samples.sets[k]);
+    const InputSet inputs = samples.sets[k]();
+    const std::vector<Tensor> found = context.run(inputs);
+    const std::vector<Tensor> expected = onnx::interpret(model, inputs);
     for (size_t i = 0; i < found.size(); ++i) {
       verdict.outputs[i].keep_worst(accuracy::deviation_of(found[i], expected[i]));
       if (!verdict.failure && !verdict.outputs[i].within(verdict.tolerance)) verdict.failure = k;
     }
   }
   if (verdict.failure)
-    verdict.explanations = explain(engine, samples.sets[*verdict.failure], verdict.tolerance, flags.bisect);
+    verdict.explanations = explain(engine, samples.sets[*verdict.failure](), verdict.tolerance, flags.bisect, threads);
   return verdict;
 }
 
@@ -172,11 +187,11 @@ Json verdict_json(const Engine& engine, size_t samples, const Verdict& verdict) 
 int verify(const CommonFlags& common, const VerifyFlags& flags) {
   OpenModel model = open_model(common);
   Samples samples = given_samples(model.blueprint, flags);
-  for (size_t i = 0; !samples.sets.empty() && i < samples.sets[0].size(); ++i)
-    tune_at(model, i, samples.sets[0][i].shape());
+  const InputSet first = samples.sets.empty() ? InputSet() : samples.sets[0]();
+  for (size_t i = 0; i < first.size(); ++i) tune_at(model, i, first[i].shape());
   const Engine engine(std::move(model.blueprint), model.runtime);
   if (samples.sets.empty()) samples = generated_sample(engine);
-  const Verdict verdict = judge(engine, samples, flags);
+  const Verdict verdict = judge(engine, samples, flags, model.runtime.threads);
   if (common.json) {
     print_json(verdict_json(engine, samples.sets.size(), verdict));
   } else {

@@ -8,10 +8,10 @@
 
 #include "base/log.h"
 #include "base/text_file.h"
+#include "flags/inputs.h"
 #include "import/onnx/graph_error.h"
 #include "planish/commands.h"
 #include "planish/console.h"
-#include "planish/inputs.h"
 #include "planish/json.h"
 #include "planish/summary.h"
 #include "planish/text.h"

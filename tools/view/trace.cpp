@@ -6,9 +6,9 @@
 #include "cpu/target.h"
 #include "engine/input_shapes.h"
 #include "engine/run_once.h"
+#include "flags/inputs.h"
 #include "import/onnx/registry.h"
 #include "import/onnx/stage_builder.h"
-#include "planish/inputs.h"
 
 namespace planish::view {
 namespace {

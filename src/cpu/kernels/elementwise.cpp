@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/kernels/math-inl.h"
+#include "cpu/kernels/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -98,18 +98,9 @@ HWY_INLINE void activate_vectors(const Activation& activation, float* data, cons
                                  int64_t count = kLanes) {
   Vec x[kVectors];
   PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) x[v] = load(data + column + v * kLanes, count);
-  if constexpr (kKind == Kind::kSilu) sigmoid_divisors(x);
-  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v, column += kLanes) {
-    Vec y = x[v];
-    if constexpr (kKind == Kind::kLeaky) y = hn::IfThenElse(y < splat(0), y * splat(activation.slope), y);
-    if constexpr (kKind == Kind::kHardSwish) {
-      const Vec gate = hn::MulAdd(y, splat(activation.slope), splat(activation.shift));
-      y = y * clamped(gate, activation.low, activation.high) * splat(activation.scale);
-    }
-    if constexpr (kKind == Kind::kGelu) y = y * splat(activation.scale) * (erf(y * splat(activation.slope)) + splat(1));
-    if constexpr (kKind == Kind::kSilu) y = load(data + column, count) / y;
-    store(residual != nullptr ? y + load(residual + column, count) : y, data + column, count);
-  }
+  apply_activation<kKind>(activation, x);
+  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v, column += kLanes)
+      store(residual != nullptr ? x[v] + load(residual + column, count) : x[v], data + column, count);
 }
 
 template <Kind kKind>

@@ -28,7 +28,7 @@ constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
 constexpr int kMaxBurstLines = kLanes > 8 ? 32 : 16;  // More would wait for each other.
 constexpr int kLineBytes = 64;
 
-enum class Factors : uint8_t { kFloats, kBFloat16, kInt16 };
+enum class Factors : uint8_t { kFloats, kBFloat16, kInt16, kWideBytes, kBytes };
 
 struct Slab {
   const float* a;
@@ -52,6 +52,17 @@ HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
 #if HWY_TARGET == HWY_AVX3
   if constexpr (kFactors == Factors::kBFloat16) asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   if constexpr (kFactors == Factors::kInt16) asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (kFactors == Factors::kBytes) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  // The instruction that multiplies bytes without VNNI saturates.
+  if constexpr (kFactors == Factors::kWideBytes) {
+    Vec pair = a;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(pair.raw) : "v"(a.raw), "v"(b.raw));
+  }
+#elif HWY_ARCH_ARM_A64
+  if constexpr (kFactors == Factors::kBytes)
+    asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
 #endif
   return sum;
 }
@@ -176,10 +187,18 @@ void multiply(const Product& product) {
   }
 }
 
-template <Factors kFactors>
-constexpr auto kMultiply = multiply<HWY_TARGET == HWY_AVX3 ? kFactors : Factors::kFloats, kMaxVectors>;
+// Floats stand in for what this instruction set lacks, and is never asked for.
+template <Factors kFactors, bool kHas = HWY_TARGET == HWY_AVX3>
+constexpr auto kMultiply = multiply<kHas ? kFactors : Factors::kFloats, kMaxVectors>;
 
-constexpr GemmKernels kKernels = {kLanes, kMaxVectors, kTileRows, kMultiply<Factors::kFloats>, kMultiply<Factors::kBFloat16>, kMultiply<Factors::kInt16>};
+constexpr GemmKernels kKernels = {kLanes,
+                                  kMaxVectors,
+                                  kTileRows,
+                                  kMultiply<Factors::kFloats>,
+                                  kMultiply<Factors::kBFloat16>,
+                                  kMultiply<Factors::kInt16>,
+                                  kMultiply<Factors::kWideBytes, kIsAvx>,
+                                  kMultiply<Factors::kBytes, kManyRegisters>};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

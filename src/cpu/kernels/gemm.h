@@ -37,6 +37,9 @@ struct GemmKernels {
   // From Isa::kAvx512Bf16 on: pairs of bfloat16, and of int16 whose sums fit 32 bits. See pairs.h.
   void (*multiply_pairs)(const Product& product);
   void (*multiply_integers)(const Product& product);
+  // The bias and the sums are int32, and the sink only stores them, in whole vectors.
+  void (*multiply_wide_bytes)(const Product& product);  // From Isa::kAvx2 on: pairs of int16.
+  void (*multiply_bytes)(const Product& product);  // Fours: of int8 with Isa::kNeonDot, and with VNNI uint8 by int8.
 
   int64_t steps(int64_t rows, int64_t depth, int64_t width) const {
     return (1 + (rows - 1) / tile_rows[width / lanes]) * (1 + (depth - 1) / kBurstDepth);

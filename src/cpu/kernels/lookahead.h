@@ -10,15 +10,15 @@ namespace planish::cpu {
 // turns at waiting for memory and at computing.
 class Lookahead {
  public:
-  // Rows of adjacent floats. Those that do not fit in the list are not fetched.
-  void add(const float* first, int64_t pitch, int64_t rows, int64_t columns) {
+  // Rows of adjacent elements. Those that do not fit in the list are not fetched.
+  void add(const void* first, int64_t pitch, int64_t rows, int64_t columns, int64_t element_bytes = sizeof(float)) {
     if (rows <= 0 || columns <= 0 || size_ == list_.size()) return;
     if (pitch == columns) {
       columns *= rows;
       rows = 1;
     }
-    list_[size_++] = {first, pitch, rows, columns};
-    lines_ += rows * ((columns + kLine - 1) / kLine);
+    list_[size_++] = {static_cast<const char*>(first), pitch * element_bytes, rows, columns * element_bytes};
+    lines_ += rows * ((columns * element_bytes + kLine - 1) / kLine);
   }
 
   // Spreads all that was added over this many steps.
@@ -37,10 +37,10 @@ class Lookahead {
   }
 
  private:
-  static constexpr int64_t kLine = 16;  // Floats.
+  static constexpr int64_t kLine = 64;
 
-  struct Rows {
-    const float* first;
+  struct Rows {  // In bytes.
+    const char* first;
     int64_t pitch, count, columns;
   };
 

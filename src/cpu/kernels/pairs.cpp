@@ -21,7 +21,8 @@ HWY_INLINE Vec rounded(Vec low, Vec high) {
 }
 
 void interleave(const float* even, const float* odd, float* target, int64_t columns) {
-  const Vec order = {_mm512_castsi512_ps(_mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0))};
+  const Vec order = {_mm512_castsi512_ps(_mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8,
+                                                          23, 7, 22, 6, 21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0))};
   for (int64_t c = 0; c < columns; c += kLanes) {
     Vec pairs = rounded(load(even + c, columns - c), odd != nullptr ? load(odd + c, columns - c) : splat(0));
     asm("vpermw %0, %1, %0" : "+v"(pairs.raw) : "v"(order.raw));
@@ -52,7 +53,7 @@ void narrow(const Block& from, const Block& to, int64_t rows, int64_t columns) {
 }
 
 void to_integers(const IntegerRows& rows) {
-  const IntegerRows r = rows;  // A copy cannot alias the stores.
+  const IntegerRows r = rows;             // A copy cannot alias the stores.
   constexpr float kLeastSquare = 1e-30F;  // Above all the squares that flush to zero.
   constexpr float kRounder = 0x1.8p23F;   // Adding it leaves the nearest integer in the low bits.
   for (int64_t first = 0; first < r.rows; first += kLanes) {

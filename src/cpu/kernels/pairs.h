@@ -1,4 +1,5 @@
-// 16-bit factors on x86: bfloat16 or int16. Two neighbours in depth make a pair, which takes the place of one float in a Product.
+// 16-bit factors on x86: bfloat16 or int16. Two neighbours in depth make a pair, which takes the place of one float in
+// a Product.
 #pragma once
 
 #include "cpu/kernels/copy.h"

@@ -83,7 +83,8 @@ HWY_INLINE void put(Vec sums, const Sink& sink, int64_t row, int64_t column, int
 
 // Puts a tile into a sink. Each vector holds `count` sums.
 template <int kRows, int kVectors>
-HWY_INLINE void put(Vec (&sums)[kRows][kVectors], const Sink& sink, int64_t row, int64_t column, int64_t count = kLanes) {
+HWY_INLINE void put(Vec (&sums)[kRows][kVectors], const Sink& sink, int64_t row, int64_t column,
+                    int64_t count = kLanes) {
   if (sink.residual != nullptr) {
     const float* residual = sink.residual + row * sink.residual_pitch + column;
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r, residual += sink.residual_pitch) {

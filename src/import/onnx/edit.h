@@ -13,6 +13,7 @@ class FreshNames {
   explicit FreshNames(const Graph& graph) { collect(graph); }
   std::string operator()(std::string wanted);
   bool take(const std::string& name) { return taken_.insert(name).second; }  // False if it is in use.
+  bool has(const std::string& name) const { return taken_.contains(name); }
 
  private:
   void collect(const Graph& graph);

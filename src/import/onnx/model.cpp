@@ -48,6 +48,14 @@ std::vector<const Graph*> subgraphs_of(const Node& node) {
   return graphs;
 }
 
+bool is_quantized(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const std::string& op = node.op_type;
+    return op == "DequantizeLinear" || op.starts_with("QLinear") || op == "QGemm" ||
+           std::ranges::any_of(subgraphs_of(node), [](const Graph* body) { return is_quantized(*body); });
+  });
+}
+
 std::vector<std::string_view> reads_of(const Node& node) {
   std::vector<std::string_view> names;
   for (const std::string& name : node.inputs)

@@ -69,6 +69,8 @@ struct Model {
 };
 
 std::vector<const Graph*> subgraphs_of(const Node& node);
+// Whether it, or a graph inside it, has an op that reads quantised numbers.
+bool is_quantized(const Graph& graph);
 // The tensors that a node reads: its inputs, then what its subgraphs capture.
 std::vector<std::string_view> reads_of(const Node& node);
 // The nodes that the graph's outputs depend on, in order.

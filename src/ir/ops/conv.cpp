@@ -5,6 +5,7 @@
 #include "base/math.h"
 #include "ir/epilogue.h"
 #include "ir/layout.h"
+#include "ir/ops/quantize.h"
 
 namespace planish {
 namespace {
@@ -45,17 +46,26 @@ std::vector<Run> runs_of(const Window& window, const Shape& from, const Shape& t
   return runs;
 }
 
+DType real_type(const Conv& conv, DType x) {
+  return !is_byte(x) ? x : conv.epilogue ? conv.epilogue->dtype() : DType::kFloat32;
+}
+
 }  // namespace
 
 std::string Conv::attributes() const {
-  return fmt::format("{} groups {}{}{}", to_string(window), groups,
-                     splits.empty() ? "" : " splits " + to_string(splits), to_string(epilogue));
+  std::string text =
+      fmt::format("{} groups {}{}{}{}", to_string(window), groups, zero == 0 ? "" : fmt::format(" less {}", zero),
+                  splits.empty() ? "" : " splits " + to_string(splits), to_string(epilogue));
+  for (const Quantizer& quantizer : quantizers) text += " to " + to_string(quantizer);
+  return text;
 }
 
 std::vector<TensorType> Conv::infer(Types inputs) const {
   const TensorType& x = inputs[0];
   const TensorType& w = inputs[1];
-  if (!is_float(x.dtype) || w.dtype != x.dtype || inputs[2].dtype != x.dtype)
+  const bool integers =
+      is_byte(x.dtype) && w.dtype == DType::kInt8 && inputs[2].dtype == DType::kFloat32 && inputs[2].rank() == 2;
+  if (!integers && (!is_float(x.dtype) || w.dtype != x.dtype || inputs[2].dtype != x.dtype))
     fail("cannot convolve {} with weights {} and bias {}: all must have one floating-point type", to_string(x),
          to_string(w), to_string(inputs[2]));
   if (x.rank() < 3 || w.rank() != x.rank() ||
@@ -66,18 +76,19 @@ std::vector<TensorType> Conv::infer(Types inputs) const {
   if (x.shape[1] % groups != 0 || x.shape[1] / groups != w.shape[1])
     fail("the input {} has {} channels, but weights {} take {} for each of {} group(s)", to_string(x), x.shape[1],
          to_string(w), w.shape[1], groups);
-  if (inputs[2].shape != Shape{w.shape[0]})
+  if (inputs[2].shape != (integers ? Shape{2, w.shape[0]} : Shape{w.shape[0]}))
     fail("the bias {} does not match the {} filters of weights {}", to_string(inputs[2]), w.shape[0], to_string(w));
 
-  const TensorType result{x.dtype, window.output_shape(x.shape, w.shape[0])};
-  if (splits.empty()) return {result};
-  std::vector<TensorType> parts(splits.size(), result);
+  std::vector<TensorType> parts(std::max<size_t>(splits.size(), 1),
+                                {real_type(*this, x.dtype), window.output_shape(x.shape, w.shape[0])});
+  for (size_t i = 0; i < quantizers.size(); ++i) parts[i].dtype = quantizers[i].dtype;
   for (size_t i = 0; i < splits.size(); ++i) parts[i].shape[1] = splits[i];
   return parts;
 }
 
 void Conv::reference(Tensors inputs, Tensors outputs) const {
-  const std::vector<double> x = inputs[0].doubles();
+  std::vector<double> x = inputs[0].doubles();
+  for (double& element : x) element -= zero;
   const std::vector<double> w = inputs[1].doubles();
   const std::vector<double> bias = inputs[2].doubles();
   const int64_t filters = inputs[1].shape()[0];
@@ -96,23 +107,26 @@ void Conv::reference(Tensors inputs, Tensors outputs) const {
     const int64_t filter = plane % filters;
     const int64_t group = plane / (filters / groups);  // Counting on through the batch.
     double* sums = y.data() + plane * out_plane;
+    const double scale = is_byte(inputs[0].dtype()) ? bias[filters + filter] : 1;
     std::fill_n(sums, out_plane, bias[filter]);
     for (int64_t c = 0; c < depth; ++c) {
       for (const Run& run : runs) {
-        const double weight = w[(filter * depth + c) * taps + run.tap];
+        const double weight = w[(filter * depth + c) * taps + run.tap] * scale;
         const double* source = &x[(group * depth + c) * in_plane + run.input];
         for (int64_t i = 0; i < run.count; ++i) sums[run.output + i] += weight * source[i * stride];
       }
     }
   }
 
-  const Tensor result = Tensor::from_doubles({inputs[0].dtype(), shape}, y);
+  const Tensor result = Tensor::from_doubles({real_type(*this, inputs[0].dtype()), shape}, y);
   apply_epilogue(epilogue, result, inputs.subspan(kOperands));
   int64_t first = 0;
-  for (const Tensor& output : outputs) {
-    copy_strided(result.data(), Layout::dense(shape).sliced(1, first, output.shape()[1]), output.data(),
-                 Layout::dense(output.shape()), size_of(output.dtype()));
-    first += output.shape()[1];
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor part = quantizers.empty() ? outputs[i] : Tensor({result.dtype(), outputs[i].shape()});
+    copy_strided(result.data(), Layout::dense(shape).sliced(1, first, part.shape()[1]), part.data(),
+                 Layout::dense(part.shape()), size_of(part.dtype()));
+    if (!quantizers.empty()) Quantize{quantizers[i]}.reference({&part, 1}, outputs.subspan(i, 1));
+    first += part.shape()[1];
   }
 }
 

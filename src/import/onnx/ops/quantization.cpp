@@ -1,6 +1,7 @@
-// Quantised ops, computed in floating point between the roundings that they prescribe.
+// Quantised ops, as floating point between the roundings that they prescribe. passes/quantization.h finds the integers.
 #include "import/onnx/ops/windows.h"
 #include "import/onnx/registry.h"
+#include "ir/ops/quantize.h"
 
 namespace planish::onnx {
 namespace {
@@ -23,28 +24,44 @@ Wire linear_parameter(OnnxNode& n, int index) {
   return n.input(index).repeat(axis, std::min(block, x.extent(axis))).slice(axis, 0, x.extent(axis));
 }
 
-// round(steps) + zero, saturated to the type of `zero`.
-Wire quantized(Wire steps, Wire zero) {
+// If a scale and a zero point are single known numbers, of a type that convolutions can take in.
+std::optional<Quantizer> quantizer_of(Wire scale, Wire zero) {
+  const auto is_known = [](Wire x) { return x.is_constant() && x.value()->constant->fixed() && x.count() == 1; };
+  if (!is_known(scale) || !is_known(zero) || !is_byte(zero.dtype())) return std::nullopt;
+  const auto number = [](Wire x) { return x.value()->constant->tensor().doubles()[0]; };
+  const Quantizer quantizer = {zero.dtype(), static_cast<float>(number(scale)), static_cast<int>(number(zero))};
+  return std::isnormal(quantizer.scale) && quantizer.scale > 0 ? std::optional(quantizer) : std::nullopt;
+}
+
+// round(x / scale) + zero, saturated to the type of `zero`.
+Wire quantized(Wire x, Wire scale, Wire zero) {
+  if (const std::optional<Quantizer> known = quantizer_of(scale, zero)) return add(Quantize{*known}, {x});
   const DType dtype = zero.dtype();
   if (is_float(dtype) || size_of(dtype) > 2) fail("cannot quantise to {}", name_of(dtype));
   const double levels = std::exp2(8 * size_of(dtype));
   const double lowest = is_signed_integer(dtype) ? -levels / 2 : 0;
-  return map({as_float(steps), as_float(zero)}, [&](Terms t) {
+  return map({as_float(x) / as_float(scale), as_float(zero)}, [&](Terms t) {
     return cast(minimum(maximum(call(Fn::kRound, t[0]) + t[1], lowest), lowest + levels - 1), dtype);
   });
 }
 
+Wire dequantized(Wire x, Wire scale, std::optional<Wire> zero, DType to = DType::kFloat32) {
+  const std::optional<Quantizer> known = quantizer_of(scale, zero.value_or(x.filled({}, 0)));
+  if (known && known->dtype == x.dtype()) return add(Dequantize{*known, to}, {x});
+  return ((zero ? as_float(x) - as_float(*zero) : as_float(x)) * as_float(scale)).cast(to);
+}
+
 void quantize_linear(OnnxNode& n) {
-  const Wire x = as_float(n.input(0));
+  const Wire x = n.input(0);
   const Wire zero =
       n.has_input(2) ? linear_parameter(n, 2) : x.filled({}, 0).cast(n.dtype("output_dtype", DType::kUint8));
-  n.set(quantized(x / as_float(linear_parameter(n, 1)), zero));
+  n.set(quantized(x, linear_parameter(n, 1), zero));
 }
 
 void dequantize_linear(OnnxNode& n) {
-  Wire x = as_float(n.input(0));
-  if (n.has_input(2)) x = x - as_float(linear_parameter(n, 2));
-  n.set((x * as_float(linear_parameter(n, 1))).cast(n.dtype("output_dtype", n.input(1).dtype())));
+  n.set(dequantized(n.input(0), linear_parameter(n, 1),
+                    n.has_input(2) ? std::optional(linear_parameter(n, 2)) : std::nullopt,
+                    n.dtype("output_dtype", n.input(1).dtype())));
 }
 
 // To uint8: the steps, their scale and their zero point.
@@ -54,8 +71,8 @@ Wires quantized_to_fit(Wire x) {
   const Wire high = call(Fn::kMax, x.flatten().reduce(Reduce::Kind::kMax, {0}).scalar(), none);
   const Wire scale =
       map({low, high}, [](Terms t) { return select(t[0] < t[1], (t[1] - t[0]) / 255, t[0].constant(1)); });
-  const Wire zero = quantized((none - low) / scale, none.cast(DType::kUint8));
-  return {quantized(x / scale, zero), scale, zero};
+  const Wire zero = quantized(none - low, scale, none.cast(DType::kUint8));
+  return {quantized(x, scale, zero), scale, zero};
 }
 
 void dynamic_quantize_linear(OnnxNode& n) {
@@ -95,34 +112,28 @@ void dynamic_quantize_mat_mul(OnnxNode& n) {
   set_scaled_sums(n, sums, a[1] * n.input(2), 4);
 }
 
-// The scales go into the weights, so that the sums are in steps of the output, and small enough for float16.
-void qlinear_conv(OnnxNode& n) {
-  const Wire w = centred(n, 3, 5, 0, DType::kFloat32);
-  const Wire ratio = as_float(n.input(1).scalar()) * as_float(n.input(4)) / as_float(n.input(6).scalar());
-  std::optional<Wire> bias = n.optional_input(8);
-  if (bias) bias = as_float(*bias) * ratio;
-  const Wire y = convolve(n, centred(n, 0, 2, 1, DType::kFloat32), w * spread(ratio, w, 0), bias);
-  n.set(quantized(y, n.input(7).scalar()));
-}
-
-void qlinear_mat_mul(OnnxNode& n) {
-  const Wire a = centred(n, 0, 2, -2, DType::kFloat32);
-  const Wire b = centred(n, 3, 5, -1, DType::kFloat32);
-  const Wire rows = as_float(spread(n.input(1), a, -2)) / as_float(spread(n.input(6), a, -2));
-  const Wire y = matmul(a * rows, b * as_float(spread(n.input(4), b, -1)));
-  n.set(quantized(y, spread(n.input(7), y, -2)));
-}
-
 // Input `index` as real numbers. Its scale and perhaps a zero point follow it.
 Wire dequantized(OnnxNode& n, int index, int64_t axis = 0) {
-  return centred(n, index, index + 2, axis, DType::kFloat32) *
-         as_float(spread(n.input(index + 1), n.input(index), axis));
+  const Wire x = n.input(index);
+  return dequantized(x, spread(n.input(index + 1), x, axis),
+                     n.has_input(index + 2) ? std::optional(spread(n.input(index + 2), x, axis)) : std::nullopt);
 }
 
 // By the scale that is input `index`, and the zero point that may follow it.
 Wire requantized(OnnxNode& n, Wire y, int index, DType dtype) {
-  return quantized(y / as_float(n.input(index).scalar()),
+  return quantized(y, n.input(index).scalar(),
                    n.has_input(index + 1) ? n.input(index + 1).scalar() : y.filled({}, 0).cast(dtype));
+}
+
+void qlinear_conv(OnnxNode& n) {
+  std::optional<Wire> bias = n.optional_input(8);
+  if (bias) bias = as_float(*bias) * (as_float(n.input(1).scalar()) * as_float(n.input(4)));
+  n.set(requantized(n, convolve(n, dequantized(n, 0, 1), dequantized(n, 3), bias), 6, n.input(7).dtype()));
+}
+
+void qlinear_mat_mul(OnnxNode& n) {
+  const Wire y = matmul(dequantized(n, 0, -2), dequantized(n, 3, -1));
+  n.set(quantized(y, spread(n.input(6), y, -2), spread(n.input(7), y, -2)));
 }
 
 template <Fn kFn>
@@ -177,7 +188,7 @@ Operators quantization_operators() {
       {"DynamicQuantizeLinear", {dynamic_quantize_linear}},
       {"ConvInteger", {conv_integer}},
       {"MatMulInteger", {mat_mul_integer}},
-      {"QLinearConv", {qlinear_conv}, "Summed in floating point, so a result at a tie may differ by one step."},
+      {"QLinearConv", {qlinear_conv}, "Scaled in floating point, so a result at a tie may differ by one step."},
       {"QLinearMatMul", {qlinear_mat_mul}, "As QLinearConv."},
       {"com.microsoft.MatMulIntegerToFloat", {mat_mul_integer_to_float}},
       {"com.microsoft.DynamicQuantizeMatMul", {dynamic_quantize_mat_mul}},

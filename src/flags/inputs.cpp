@@ -1,4 +1,4 @@
-#include "planish/inputs.h"
+#include "flags/inputs.h"
 
 #include <filesystem>
 
@@ -7,15 +7,9 @@
 #include "flags/model.h"
 
 namespace planish::cli {
-namespace {
 
-struct Binding {
-  size_t input;
-  std::string file;
-};
-
-// NAME=FILE, where either may hold "=": the longest name that the model has wins. Or just FILE.
-Binding split_argument(const onnx::Model& model, const std::string& argument) {
+// Either may hold "=": the longest name that the model has wins.
+std::pair<size_t, std::string> split_input(const onnx::Model& model, const std::string& argument) {
   std::string name;
   for (const onnx::ValueInfo& input : model.graph.inputs)
     if (argument.starts_with(input.name + "=") && input.name.size() > name.size()) name = input.name;
@@ -24,8 +18,8 @@ Binding split_argument(const onnx::Model& model, const std::string& argument) {
   return {input_named(model, name), name.empty() ? argument : argument.substr(name.size() + 1)};
 }
 
-std::vector<InputSet> load_sets(const onnx::Model& model, std::span<const std::string> arguments) {
-  const std::vector<std::vector<Tensor>> given = load_inputs(model, arguments);
+std::vector<InputSet> sets_of(const onnx::Model& model, const std::vector<std::vector<Tensor>>& given,
+                              std::string_view flag) {
   size_t count = 1;
   std::string missing;
   for (size_t i = 0; i < given.size(); ++i) {
@@ -33,7 +27,7 @@ std::vector<InputSet> load_sets(const onnx::Model& model, std::span<const std::s
     count = std::max(count, given[i].size());
     if (given[i].empty()) missing += fmt::format("\n  \"{}\" {}", input.name, declared_type(input));
   }
-  if (!missing.empty()) fail("these inputs are missing; give each with --input NAME=FILE.npy:{}", missing);
+  if (!missing.empty()) fail("these inputs are missing; give each with {} NAME=FILE.npy:{}", flag, missing);
 
   std::vector<InputSet> sets(count);
   for (size_t i = 0; i < given.size(); ++i) {
@@ -45,15 +39,19 @@ std::vector<InputSet> load_sets(const onnx::Model& model, std::span<const std::s
   return sets;
 }
 
-}  // namespace
+void check_set(const Blueprint& blueprint, const InputSet& set) {
+  std::vector<TensorType> types;
+  for (const Tensor& tensor : set) types.push_back(tensor.type());
+  check_against(InputShapes::of_profiles(*blueprint.model, blueprint.options), types);
+}
 
 std::vector<std::vector<Tensor>> load_inputs(const onnx::Model& model, std::span<const std::string> arguments) {
   std::vector<std::vector<Tensor>> tensors(model.graph.inputs.size());
   for (const std::string& argument : arguments) {
-    const Binding binding = split_argument(model, argument);
-    const Tensor tensor = load_npy(binding.file);
-    require_declared_type(model.graph.inputs[binding.input], tensor.type(), binding.file);
-    tensors[binding.input].push_back(tensor);
+    const auto [input, file] = split_input(model, argument);
+    const Tensor tensor = load_npy(file);
+    require_declared_type(model.graph.inputs[input], tensor.type(), file);
+    tensors[input].push_back(tensor);
   }
   return tensors;
 }
@@ -61,12 +59,8 @@ std::vector<std::vector<Tensor>> load_inputs(const onnx::Model& model, std::span
 std::vector<InputSet> load_checked_sets(const Blueprint& blueprint, std::span<const std::string> arguments) {
   const std::vector<InputShapes> profiles = InputShapes::of_profiles(*blueprint.model, blueprint.options);
   try {
-    std::vector<InputSet> sets = load_sets(*blueprint.model, arguments);
-    for (const InputSet& set : sets) {
-      std::vector<TensorType> types;
-      for (const Tensor& tensor : set) types.push_back(tensor.type());
-      check_against(profiles, types);
-    }
+    std::vector<InputSet> sets = sets_of(*blueprint.model, load_inputs(*blueprint.model, arguments), "--input");
+    for (const InputSet& set : sets) check_set(blueprint, set);
     return sets;
   } catch (const Error&) {
     // If the model has a fault that no input could mend, that is the one to report.

@@ -1,0 +1,150 @@
+// Convolution of 8-bit integers. The sums are exact: they start from minus what the input's zero adds to them.
+#include <algorithm>
+#include <bit>
+
+#include "base/math.h"
+#include "cpu/box_conv.h"
+#include "cpu/tactics.h"
+#include "ir/ops/conv.h"
+
+namespace planish::cpu {
+namespace {
+
+// Inputs become Factor, with this added: a dot product wants one signedness of them, whichever the model has.
+template <class Byte, class Factor>
+constexpr int kShift = sizeof(Factor) > 1 ? 0 : std::numeric_limits<Factor>::min() - std::numeric_limits<Byte>::min();
+
+// The target's strides count words. What completes a pixel's last word meets weights of zero.
+template <class Byte, class Factor>
+void pack_inputs(const Block& from, const Block& to, int64_t rows, int64_t columns) {
+  constexpr int64_t kPerWord = sizeof(float) / sizeof(Factor);
+  using Bits = std::make_unsigned_t<Factor>;
+  const auto factor = [](Byte x) { return static_cast<Bits>(x + kShift<Byte, Factor>); };
+  if (from.column_stride == 1 && to.column_stride == 1) {
+    if (from.row_stride == columns && to.row_stride * kPerWord == columns) columns *= std::exchange(rows, 1);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Byte* __restrict source = reinterpret_cast<const Byte*>(from.data) + row * from.row_stride;
+      Bits* __restrict target = reinterpret_cast<Bits*>(to.data) + row * to.row_stride * kPerWord;
+      for (int64_t c = 0; c < columns; ++c) target[c] = factor(source[c]);
+    }
+    return;
+  }
+  const int64_t from_step = from.row_stride;
+  const int64_t to_step = to.row_stride;
+  for (int64_t c = 0; c < columns; ++c) {
+    const Byte* __restrict source = reinterpret_cast<const Byte*>(from.data) + c * from.column_stride;
+    uint32_t* __restrict target = reinterpret_cast<uint32_t*>(to.data) + c / kPerWord * to.column_stride;
+    const auto place = static_cast<uint32_t>(c % kPerWord * 8 * sizeof(Factor));
+    const uint32_t kept = (1U << place) - 1;
+    for (int64_t row = 0; row < rows; ++row)
+      target[row * to_step] = (target[row * to_step] & kept) | uint32_t{factor(source[row * from_step])} << place;
+  }
+}
+
+// [tap][word of input channels][width] for each panel, and then the integer that each column starts from.
+template <class Weight>
+Tensor pack_weights(const Tensor& taps, std::span<const Panel> panels, int64_t channels, int zero) {
+  constexpr int64_t kPerWord = sizeof(float) / sizeof(Weight);
+  const auto [filters, depth] = std::array{taps.shape()[0], taps.shape()[1]};
+  const int64_t words = depth / channels * ceil_div(channels, kPerWord);
+  Tensor packed = Tensor::zeros({DType::kInt32, {words + 1, filters}});
+  for (const Panel& panel : panels) {
+    const float* source = taps.as<float>().data() + panel.before * depth;
+    int32_t* starts = packed.as<int32_t>().data() + words * filters + panel.before;
+    for (int64_t k = 0; k < depth; ++k, source += panel.width) {
+      const int64_t word = k / channels * ceil_div(channels, kPerWord) + k % channels / kPerWord;
+      Weight* target =
+          reinterpret_cast<Weight*>(packed.as<int32_t>().data() + panel.before * words + word * panel.width) +
+          k % channels % kPerWord;
+      for (int64_t i = 0; i < panel.width; ++i) {
+        target[i * kPerWord] = static_cast<Weight>(source[i]);
+        starts[i] -= zero * static_cast<int>(source[i]);
+      }
+    }
+  }
+  return packed;
+}
+
+// How one instruction set takes one type of input.
+struct Scheme {
+  int shift;
+  Packing packing;
+  decltype(&pack_weights<int8_t>) pack;
+};
+
+template <class Byte, class Factor>
+Scheme scheme_of(int zero) {
+  std::array<Factor, sizeof(float) / sizeof(Factor)> padding = {};
+  padding.fill(static_cast<Factor>(zero + kShift<Byte, Factor>));
+  return {kShift<Byte, Factor>,
+          {std::ssize(padding), pack_inputs<Byte, Factor>, std::bit_cast<uint32_t>(padding)},
+          pack_weights<std::make_signed_t<Factor>>};
+}
+
+template <class Byte>
+Scheme scheme_for(Isa isa, int zero) {
+  if (isa == Isa::kNeonDot) return scheme_of<Byte, int8_t>(zero);
+  return isa >= Isa::kAvx512Vnni ? scheme_of<Byte, uint8_t>(zero) : scheme_of<Byte, int16_t>(zero);
+}
+
+class ByteConv final : public BoxConv {
+ public:
+  ByteConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, const Scheme& scheme,
+           WeightStore& weights)
+      : BoxConv(machine, step, geometry, vectors, scheme.packing),
+        multiply_(scheme.packing.channels == 4 ? gemm_.multiply_bytes : gemm_.multiply_wide_bytes),
+        filter_count_(step.inputs[1].shape()[0]) {
+    const int zero = step.op.as<Conv>()->zero + scheme.shift;
+    filters_ = derived_filters(
+        weights, step, panels_, fmt::format("{} to a word, less {}", scheme.packing.channels, zero),
+        [&](const Tensor& taps) { return scheme.pack(taps, panels_, step.inputs[1].shape()[1], zero); });
+    sums_at_ = reserve(std::ssize(row_offsets_) * (kFinishColumns + vectors * gemm_.lanes) * int64_t{sizeof(float)});
+  }
+
+ private:
+  void multiply_box(const Launch& launch, const Task& task, Product product, bool /*fresh*/,
+                    std::byte* scratch) const override {
+    const float* starts = floats(filters_.get()) + (panels_.back().before + panels_.back().width) * product.depth;
+    for_each_run(task, kFinishColumns, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
+      const int64_t pitch = round_up(region.columns, gemm_.lanes);
+      for (const Panel& panel : panels) {
+        product.b = floats(filters_.get()) + panel.before * product.depth;
+        product.bias = starts + panel.before;
+        product.columns = panel.width;
+        product.sink = {floats(scratch + sums_at_) + (panel.channel - region.column), pitch};
+        multiply_(product);
+      }
+      const float* bias = floats(launch.inputs[2]) + panels[0].filter;
+      epilogues_[panels[0].output].finish_integers({floats(scratch + sums_at_), pitch, bias + filter_count_, bias},
+                                                   launch, region, scratch);
+    });
+  }
+
+  void (*multiply_)(const Product& product);
+  int64_t filter_count_;
+  Memory filters_;
+  int64_t sums_at_;
+};
+
+}  // namespace
+
+std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step) {
+  const Conv& conv = *step.op.as<Conv>();
+  const std::optional<Geometry> geometry = geometry_of(step, conv.window);
+  if (!geometry || conv.groups != 1 || !step.inputs[1].constant || !has_plain_filters(step) ||
+      machine.isa == Isa::kBaseline)
+    return {};
+  const GemmKernels& gemm = gemm_kernels(machine.isa);
+  const Scheme scheme =
+      (step.inputs[0].dtype == DType::kInt8 ? scheme_for<int8_t> : scheme_for<uint8_t>)(machine.isa, conv.zero);
+  std::vector<Tactic> tactics;
+  for (const int vectors : tile_widths(step, gemm.lanes, gemm.max_vectors))
+    tactics.push_back({.name = fmt::format("int8 {}x{}", gemm.tile_rows[vectors], vectors * gemm.lanes),
+                       .packed_inputs = 1 << 1,
+                       .prepare = [&machine, &step, geometry, vectors, scheme](WeightStore& weights) {
+                         return std::make_shared<const ByteConv>(machine, step, *geometry, vectors, scheme, weights);
+                       }});
+  return tactics;
+}
+
+}  // namespace planish::cpu
