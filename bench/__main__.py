@@ -5,33 +5,25 @@ peer's time over Planish's. A wrong result is not timed, and fails the run; so d
 """
 
 import argparse
-import functools
 import importlib.metadata
 import importlib.util
-import multiprocessing
 import os
 import sys
-import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
 from . import models, peers_cpu, report
-from .case import Case
-from .measure import Contestant, Settings, Turn, cpu_peer, measure
-from .peers_gpu import Network, TorchPeer
-from .report import Row
+from .case import Case, start_exports
+from .measure import Settings, cpu_peer, measure
+from .peers_gpu import compile_torch_peers
+from .report import Contestant, Row, say
 
 ROOT = Path(__file__).resolve().parents[1]
 CORES = len(os.sched_getaffinity(0))
-START = time.monotonic()
-
-
-def say(text: str) -> None:
-    print(f"[{time.monotonic() - START:4.0f} s] {text}", file=sys.stderr, flush=True)
 
 
 def positive(text: str) -> int:
@@ -42,7 +34,7 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
-    parser.add_argument("networks", nargs="*", metavar="NETWORK", help=f"of {', '.join(models.MODELS)} (default: all)")
+    parser.add_argument("networks", nargs="*", metavar="NETWORK", help=f"of {', '.join(models.MODELS)} (default: the first six)")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     parser.add_argument(
         "--precision", choices=["fp32", "tf32", "fp16", "bf16"], help="default: fp32 on the CPU, else fp16"
@@ -70,42 +62,12 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def start_exports(cases: list[Case], stack: ExitStack) -> dict[Case, Future[None]]:
-    missing = [case for case in cases if not case.folder.exists()]
-    if missing:
-        say(f"Exporting {', '.join(map(str, missing))}")
-    pool = stack.enter_context(ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn"), max_tasks_per_child=1))
-    # Large batches take far longer than the rest, so each case gets threads by its share of the images.
-    images = sum(case.batch for case in missing)
-    return {case: pool.submit(case.export, max(1, CORES * case.batch // images)) for case in missing}
-
-
-def compile_torch_peers(cases: list[Case], precision: str, stack: ExitStack) -> dict[Case, dict[str, Contestant]]:
-    def turn(peer: TorchPeer, steps: list[Future[None]]) -> Turn:
-        for step in steps:
-            step.result()  # Raises what went wrong in that step.
-        return Turn(peer.call(Network.compiled_ms).result())
-
-    say("Compiling with PyTorch")
-    peers = {case: stack.enter_context(TorchPeer()) for case in cases}
-    loads = {case: peer.call(Network.load, case.name, case.batch, precision) for case, peer in peers.items()}
-    wait(loads.values())
-    for peer in peers.values():  # One at a time: cuDNN needs the GPU to itself.
-        wait([peer.call(Network.choose_algorithms)])
-    compiles = {case: peer.call(Network.compile) for case, peer in peers.items()}
-    wait(compiles.values())
-    return {
-        case: {"torch.compile": functools.partial(turn, peer, [loads[case], compiles[case]])}
-        for case, peer in peers.items()
-    }
-
-
 def results(cases: list[Case], settings: Settings, check_only: bool) -> Iterator[Row]:
     with ExitStack() as stack:
         exports = start_exports(cases, stack)
 
         def row(case: Case, peers: dict[str, Contestant] | None) -> Row:
-            if case in exports and (failure := exports[case].exception()):
+            if failure := exports[case].exception():
                 return Row(case.name, case.batch, 0, "failed", f"not exported: {failure}")
             return measure(case, settings, peers)
 
@@ -128,7 +90,7 @@ def main() -> int:
     program = Path(os.environ.get("PLANISH_BIN") or ROOT / "build/bin/planish").resolve()
     settings = Settings(program, args.device, args.precision, args.threads, args.rounds)
     args.work.mkdir(parents=True, exist_ok=True)
-    names = dict.fromkeys(args.networks or models.MODELS)
+    names = dict.fromkeys(args.networks or models.STANDARD)
     cases = [Case(name, batch, args.work.resolve()) for batch in dict.fromkeys(args.batch) for name in names]
     peers = [name for name in ("torch", *peers_cpu.PEERS) if importlib.util.find_spec(name)]
     about = {key: vars(args)[key] for key in ("device", "precision", "threads", "rounds")}

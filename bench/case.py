@@ -1,8 +1,12 @@
 """One network at one batch size: its ONNX file, an input, and the outputs that ONNX Runtime gives in FP32."""
 
 import hashlib
+import multiprocessing
+import os
 import tempfile
 import warnings
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +15,9 @@ import onnxruntime
 import torch
 
 from . import models
+from .report import say
 
-NETWORK_SOURCES = ("models.py", "layers.py", "yolo.py", "classics.py")
+NETWORK_SOURCES = ("models.py", "layers.py", "yolo.py", "classics.py", "attentive.py")
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Case:
     name: str
     batch: int
     work: Path  # Where exports are kept between runs.
+    with_dynamic: bool = False  # Also exported with free extents.
 
     def __str__(self) -> str:
         return f"{self.name}_b{self.batch}"
@@ -28,11 +34,16 @@ class Case:
     def folder(self) -> Path:
         """Named for all that decides its contents, so that a stale export is never timed."""
         sources = b"".join(Path(__file__).with_name(name).read_bytes() for name in NETWORK_SOURCES)
-        return self.work / f"{self}-{hashlib.sha256(sources + torch.__version__.encode()).hexdigest()[:8]}"
+        digest = hashlib.sha256(sources + f"{torch.__version__} {self.with_dynamic}".encode())
+        return self.work / f"{self}-{digest.hexdigest()[:8]}"
 
     @property
     def model(self) -> Path:
         return self.folder / f"{self}.onnx"
+
+    @property
+    def dynamic_model(self) -> Path:
+        return self.folder / f"{self.name}_dynamic.onnx"
 
     @property
     def input(self) -> Path:
@@ -55,6 +66,8 @@ class Case:
             np.save(folder / self.input.name, sample)
             for index, output in enumerate(session.run(None, {"input": sample})):
                 np.save(folder / f"expected/{index}.npy", output)
+            if self.with_dynamic:
+                models.export(self.name, folder, self.batch, dynamic=True)
             folder.rename(self.folder)
 
     def error(self, outputs: Path) -> float:
@@ -66,3 +79,17 @@ class Case:
         if [(x.dtype, x.shape) for x in found] != [(x.dtype, x.shape) for x in wanted]:
             return float("inf")
         return models.error(self.name, found, wanted)
+
+
+def start_exports(cases: list[Case], stack: ExitStack) -> dict[Case, Future[None]]:
+    cores = len(os.sched_getaffinity(0))
+    pool = stack.enter_context(ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"), max_tasks_per_child=1))
+    missing = [case for case in cases if not case.folder.exists()]
+    if missing:
+        say(f"Exporting {', '.join(map(str, missing))}")
+    done: Future[None] = Future()
+    done.set_result(None)
+    # Large batches take far longer than the rest, so each case gets threads by its share of the images.
+    images = sum(case.batch for case in missing)
+    started = {case: pool.submit(case.export, max(1, cores * case.batch // images)) for case in missing}
+    return dict.fromkeys(cases, done) | started

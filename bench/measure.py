@@ -4,25 +4,15 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from . import models, peers_cpu, peers_gpu, process
 from .case import Case
-from .report import PLANISH, Row
+from .report import PLANISH, Contestant, Row, Turn
 
 TURN_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class Turn:
-    median_ms: float
-    peak_mib: float | None = None
-    first_s: float | None = None  # From the start to the first result.
-
-
-Contestant = Callable[[], Turn]
 
 
 @dataclass(frozen=True)
@@ -48,17 +38,26 @@ def cpu_peer(peer: str, case: Case, settings: Settings) -> Contestant:
 class Engine:
     """Planish's engine for a case. It stays in the work folder, for `planish bench --profile`."""
 
-    def __init__(self, case: Case, settings: Settings, cache: str) -> None:
-        self.case, self.settings, self.cache = case, settings, cache
-        self.path = case.work / f"{case}_{settings.device}_{settings.precision}.engine"
+    def __init__(self, case: Case, settings: Settings, cache: str, dynamic: bool = False, stand_in: str = "") -> None:
+        """`stand_in` is another kind of GPU, whose kernels are to be used."""
+        self.case, self.settings, self.dynamic = case, settings, dynamic
+        self.env = {"PLANISH_CACHE_DIR": cache} | ({"PLANISH_CUDA_AS": stand_in} if stand_in else {})
+        words = [str(case), settings.device, settings.precision, "dynamic" if dynamic else "", stand_in]
+        self.path = case.work / f"{'_'.join(filter(None, words))}.engine"
 
     def call(self, *arguments: object) -> process.Finished:
         flags = ["--device", self.settings.device, "--threads", self.settings.threads]
-        return process.run(self.settings.program, *arguments, *flags, env={"PLANISH_CACHE_DIR": self.cache})
+        return process.run(self.settings.program, *arguments, *flags, env=self.env)
 
-    def build(self, row: Row) -> None:
-        done = self.call("build", self.case.model, "-o", self.path, "--precision", self.settings.precision, "--json")
+    def build(self, row: Row, *flags: str) -> None:
+        shape = "x".join(map(str, (self.case.batch, *models.MODELS[self.case.name][1])))
+        model = [self.case.dynamic_model, "--shape", shape] if self.dynamic else [self.case.model]
+        done = self.call("build", *model, *flags, "-o", self.path, "--precision", self.settings.precision, "--json")
         row.build_s, row.build = done.seconds, json.loads(done.stdout)
+
+    def profile(self) -> list[dict[str, Any]]:
+        done = self.call("bench", self.path, "--input", f"input={self.case.input}", "--runs", 1, "--profile", "--json")
+        return list(json.loads(done.stdout)["layers"])
 
     def run(self, outputs: str) -> process.Finished:
         return self.call("run", self.path, "--input", f"input={self.case.input}", "--output-dir", outputs)
@@ -98,20 +97,27 @@ def take_turns(contestants: dict[str, Contestant], rounds: int, row: Row) -> Non
             row.first_s[name] = min(firsts)
 
 
+def check(engine: Engine) -> Row:
+    """Builds the engine, and compares its results with the expected ones."""
+    case = engine.case
+    row = Row(case.name, case.batch, models.BOUNDS[case.name][engine.settings.precision])
+    try:
+        engine.build(row)
+        row.error = engine.error()
+        if not row.error <= row.bound:  # NaN is wrong too.
+            row.status = "wrong"
+    except process.Failed as failure:
+        refused = failure.status == 1 and not row.build
+        row.status, row.message = "refused" if refused else "failed", str(failure)
+    return row
+
+
 def measure(case: Case, settings: Settings, peers: dict[str, Contestant] | None) -> Row:
     """With no peers, it only checks. With them, nothing else may be running."""
-    row = Row(case.name, case.batch, models.BOUNDS[case.name][settings.precision])
     with tempfile.TemporaryDirectory() as empty:
         # A timed build is a cold one.
         engine = Engine(case, settings, os.environ.get("PLANISH_CACHE_DIR", empty) if peers is None else empty)
-        try:
-            engine.build(row)
-            row.error = engine.error()
-            if not row.error <= row.bound:  # NaN is wrong too.
-                row.status = "wrong"
-            elif peers is not None:
-                take_turns({PLANISH: engine.turn, **peers}, settings.rounds, row)
-        except process.Failed as failure:
-            refused = failure.status == 1 and not row.build
-            row.status, row.message = "refused" if refused else "failed", str(failure)
+        row = check(engine)
+        if row.status == "ok" and peers is not None:
+            take_turns({PLANISH: engine.turn, **peers}, settings.rounds, row)
     return row

@@ -1,4 +1,4 @@
-"""The six benchmark networks, with seeded weights, as PyTorch modules and as ONNX files.
+"""The benchmark networks, with seeded weights, as PyTorch modules and as ONNX files.
 
     python3 -m bench.models OUT_DIR [NAME ...] [--batch N] [--dynamic]
 
@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from .attentive import Detr, Yolo11n
 from .classics import Roberta, SsdMobileNetV2, resnet50
 from .yolo import Yolov5s, Yolov7, Yolov8n
 
@@ -23,7 +24,10 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "ssd_mobilenet_v2": (SsdMobileNetV2, (3, 300, 300)),
     "resnet50": (resnet50, (3, 224, 224)),
     "roberta": (Roberta, (128,)),
+    "yolo11n": (Yolo11n, (3, 640, 640)),
+    "detr": (Detr, (3, 800, 800)),
 }
+STANDARD = list(MODELS)[:6]  # The others show that what was tuned on these carries over.
 
 
 def sample(name: str, batch: int) -> Tensor:
@@ -60,6 +64,8 @@ BOUNDS = {
     "ssd_mobilenet_v2": {"fp32": 1e-4, "fp16": 2.0e-3, "bf16": 1.4e-2},
     "resnet50": {"fp32": 1e-4, "fp16": 1.5e-3, "bf16": 1.3e-2},
     "roberta": {"fp32": 1e-4, "fp16": 3.0e-3, "bf16": 2.4e-2},
+    "yolo11n": {"fp32": 1e-4, "fp16": 5.8e-3, "bf16": 5.2e-2},
+    "detr": {"fp32": 1e-4, "fp16": 3.0e-3, "bf16": 2.4e-2},
 }
 for bounds in BOUNDS.values():
     bounds["tf32"] = bounds["fp16"]  # It has as many digits.
@@ -71,7 +77,7 @@ def error(name: str, found: list[Tensor], wanted: list[Tensor]) -> float:
     def parts(outputs: list[Tensor]) -> list[Tensor]:
         if not name.startswith("yolo"):
             return outputs
-        return list(outputs[0].tensor_split([2, 4], dim=1 if name == "yolov8n" else 2))
+        return list(outputs[0].tensor_split([2, 4], dim=2 if name in ("yolov5s", "yolov7") else 1))
 
     pairs = zip(parts(found), parts(wanted), strict=True)
     return torch.stack([(a.double() - b).norm() / b.double().norm() for a, b in pairs]).max().item()
@@ -95,7 +101,7 @@ def export(name: str, folder: Path, batch: int, dynamic: bool = False) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument("names", nargs="*", default=STANDARD)
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--dynamic", action="store_true")
     args = parser.parse_args()

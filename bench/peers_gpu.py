@@ -3,15 +3,19 @@
 Each case lives in a process of its own, so that all compile side by side. The caller decides when each may use the GPU.
 """
 
+import functools
 import multiprocessing
 import statistics
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any
 
 import torch
 
 from . import models
+from .case import Case
+from .report import Contestant, Turn, say
 
 DTYPES = {"fp32": torch.float32, "tf32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 WARM_UP_RUNS = 20
@@ -66,6 +70,13 @@ class Network:
     def compiled_ms(self) -> float:
         return replay_ms(lambda: self.compiled(self.x))
 
+    def peaks(self) -> tuple[float, float]:
+        """The FLOPs a second of a large fp16 product, and the bytes a second, read and written, of a large copy."""
+        a, b, c = torch.randn(3, 8192, 8192, device="cuda", dtype=torch.float16)
+        source, copy = torch.zeros(2, 2**30, device="cuda", dtype=torch.uint8)
+        product_ms, copy_ms = replay_ms(lambda: torch.mm(a, b, out=c)), replay_ms(lambda: copy.copy_(source))
+        return 2 * 8192**3 / product_ms * 1000, 2 * 2**30 / copy_ms * 1000
+
 
 NETWORK = Network()
 
@@ -82,3 +93,23 @@ class TorchPeer(ProcessPoolExecutor):
 
     def call(self, method: Callable[..., object], *arguments: object) -> Future[Any]:
         return self.submit(call_network, method, *arguments)
+
+
+def compile_torch_peers(cases: list[Case], precision: str, stack: ExitStack) -> dict[Case, dict[str, Contestant]]:
+    def turn(peer: TorchPeer, steps: list[Future[None]]) -> Turn:
+        for step in steps:
+            step.result()  # Raises what went wrong in that step.
+        return Turn(peer.call(Network.compiled_ms).result())
+
+    say("Compiling with PyTorch")
+    peers = {case: stack.enter_context(TorchPeer()) for case in cases}
+    loads = {case: peer.call(Network.load, case.name, case.batch, precision) for case, peer in peers.items()}
+    wait(loads.values())
+    for peer in peers.values():  # One at a time: cuDNN needs the GPU to itself.
+        wait([peer.call(Network.choose_algorithms)])
+    compiles = {case: peer.call(Network.compile) for case, peer in peers.items()}
+    wait(compiles.values())
+    return {
+        case: {"torch.compile": functools.partial(turn, peer, [loads[case], compiles[case]])}
+        for case, peer in peers.items()
+    }

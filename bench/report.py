@@ -3,11 +3,29 @@
 import json
 import math
 import statistics
+import sys
+import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 PLANISH = "planish"
+START = time.monotonic()
+
+
+def say(text: str) -> None:
+    print(f"[{time.monotonic() - START:4.0f} s] {text}", file=sys.stderr, flush=True)
+
+
+@dataclass(frozen=True)
+class Turn:
+    median_ms: float
+    peak_mib: float | None = None
+    first_s: float | None = None  # From the start to the first result.
+
+
+Contestant = Callable[[], Turn]
 
 
 @dataclass
@@ -23,6 +41,8 @@ class Row:
     peak_mib: dict[str, float] = field(default_factory=dict)
     first_s: dict[str, float] = field(default_factory=dict)
     build: dict[str, Any] = field(default_factory=dict)  # What `planish build --json` printed.
+    layers: list[dict[str, Any]] = field(default_factory=list)  # The profile.
+    floor_ms: float | None = None  # If each layer ran at the peak of arithmetic or of memory.
 
     @property
     def ms(self) -> dict[str, float]:
@@ -43,6 +63,9 @@ class Row:
         if self.build:
             cells["arena MiB"] = f"{self.build['arena_bytes'] / 2**20:.1f}"
             cells |= {"cold build s": f"{self.build_s:.1f}"} if timed else {}
+        if self.floor_ms:
+            cells["fallbacks"] = str(self.build["fallback_count"])
+            cells["over floor"] = f"{self.ms[PLANISH] / self.floor_ms:.1f}x"
         cells |= {f"{name} ms": f"{ms:.3f}" for name, ms in self.ms.items()}
         cells |= {f"vs {name}": f"{ratio:.2f}x" for name, ratio in self.speedups.items()}
         cells |= {f"{name} first s": f"{seconds:.2f}" for name, seconds in self.first_s.items()}

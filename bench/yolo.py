@@ -24,10 +24,10 @@ def bottleneck(c: int, first_k: int, shortcut: bool) -> nn.Module:
 
 
 class C3(nn.Module):
-    def __init__(self, cin: int, cout: int, n: int, shortcut: bool = True):
+    def __init__(self, cin: int, cout: int, n: int, shortcut: bool = True, first_k: int = 1):
         super().__init__()
         c = cout // 2
-        self.deep = nn.Sequential(conv(cin, c), *(bottleneck(c, 1, shortcut) for _ in range(n)))
+        self.deep = nn.Sequential(conv(cin, c), *(bottleneck(c, first_k, shortcut) for _ in range(n)))
         self.side, self.out = conv(cin, c), conv(2 * c, cout)
 
     def forward(self, x: Tensor) -> Tensor:
