@@ -1,19 +1,8 @@
 #include "accuracy/calibration.h"
 
-#include <bit>
-#include <charconv>
-#include <cmath>
 #include <set>
 
-#include "base/text_file.h"
-#include "import/onnx/edit.h"
-
 namespace planish::accuracy {
-namespace {
-
-constexpr float kCacheLevels = 127;
-
-}  // namespace
 
 TensorRanges calibrate(const onnx::Model& model, std::span<const Sample> samples, Method method, int threads) {
   std::map<std::string, Histogram> histograms;
@@ -36,40 +25,6 @@ TensorRanges calibrate(const onnx::Model& model, std::span<const Sample> samples
   for (const auto& [name, histogram] : histograms)
     if (const TensorRange range = histogram.range(method); range.largest > 0) ranges[name] = range;
   return ranges;
-}
-
-TensorRanges read_calibration_cache(const std::string& path, const onnx::Model& model) {
-  const std::string text = read_text_file(path);
-  const std::vector<std::string_view> lines = split(text, "\n");
-  if (lines.empty() || !lines[0].starts_with("TRT-"))
-    fail("{} is not a calibration cache, whose first line is like TRT-8601-EntropyCalibration2", path);
-  const onnx::FreshNames names(model.graph);
-  TensorRanges ranges;
-  for (const std::string_view line : std::span(lines).subspan(1)) {
-    const size_t colon = line.rfind(':');
-    const std::string_view digits = trimmed(line.substr(colon + 1));
-    uint32_t bits = 0;
-    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
-    if (colon == std::string_view::npos || error != std::errc() || end != digits.data() + digits.size())
-      fail("{}: the line \"{}\" is not a tensor's name, a colon and a scale in hex, as in \"images: 3c010204\"", path,
-           line);
-    const std::string name(line.substr(0, colon));
-    // TensorRT gives a tensor that it saw no finite value of a scale like these.
-    if (const float largest = std::bit_cast<float>(bits) * kCacheLevels;
-        names.has(name) && std::isnormal(largest) && largest > 0)
-      ranges[name] = {largest};
-  }
-  if (ranges.empty())
-    fail("{} has no scale for any tensor of this model: it was made for another, or for another export", path);
-  return ranges;
-}
-
-std::string calibration_cache_text(const TensorRanges& ranges, Method method) {
-  std::string text = method == Method::kMinMax ? "TRT-100900-MinMaxCalibration\n" : "TRT-100900-EntropyCalibration2\n";
-  for (const auto& [name, range] : ranges)
-    if (decode_text(name) == name && name.find('\n') == std::string::npos)
-      text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(range.largest / kCacheLevels));
-  return text;
 }
 
 }  // namespace planish::accuracy

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text_file.h"
+#include "engine/calibration_cache.h"
 #include "engine/container.h"
 #include "import/darknet/network.h"
 #include "import/nvinfer/settings.h"
@@ -76,9 +77,19 @@ void choose_precision(nvinfer::Config& config, Blueprint& blueprint) {
   constexpr int kInt8 = 1;  // 0 is FP32, 2 is FP16, and 3 the fastest.
   const std::optional<int> mode = config.integer(kProperty, "network-mode", 0, 3);
   if (!mode || blueprint.is_engine) return;
-  if (mode == kInt8)
-    notice(fmt::format("{}: network-mode=1 is taken as fp16, as int8 needs calibration", config.path()));
   blueprint.options.precision = mode == 0 ? Precision::kFp32 : Precision::kFp16;
+  if (mode != kInt8) return;
+  // The table may be yet to be made, or have the names of TensorRT's own layers. The config still runs.
+  try {
+    if (const std::string table = config.file("int8-calib-file"); !onnx::is_quantized(blueprint.model->graph)) {
+      if (table.empty()) fail("there is no int8-calib-file");
+      blueprint.options.ranges = read_calibration_cache(table, *blueprint.model);
+    }
+    blueprint.options.precision = Precision::kInt8;
+  } catch (const Error& error) {
+    notice(fmt::format("{}: network-mode=1 is taken as fp16: {}. `planish build --precision int8 --calib DIR` calibrates",
+                       config.path(), error.what()));
+  }
 }
 
 Blueprint load_nvinfer(const std::string& path, const std::string& weights) {

@@ -4,8 +4,14 @@
 
 #include <algorithm>
 
+#include "import/onnx/edit.h"
+
 namespace planish {
 namespace {
+
+bool matches(const LayerPrecision& rule, const std::string& node) {
+  return rule.pattern == node || fnmatch(rule.pattern.c_str(), node.c_str(), 0) == 0;
+}
 
 std::optional<Precision> named_precision(std::span<const LayerPrecision> rules, const std::string& node) {
   const auto last =
@@ -15,8 +21,15 @@ std::optional<Precision> named_precision(std::span<const LayerPrecision> rules, 
 
 }  // namespace
 
-bool matches(const LayerPrecision& rule, const std::string& node) {
-  return rule.pattern == node || fnmatch(rule.pattern.c_str(), node.c_str(), 0) == 0;
+bool names_a_node(const LayerPrecision& rule, const onnx::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const onnx::Node& node) {
+    const auto inside = [&](const onnx::Graph* body) { return names_a_node(rule, *body); };
+    return matches(rule, node.name) || std::ranges::any_of(onnx::subgraphs_of(node), inside);
+  });
+}
+
+bool suits(Precision layer, Precision engine) {
+  return layer == engine || layer <= (engine == Precision::kInt8 ? Precision::kFp16 : Precision::kTf32);
 }
 
 Precisions::Precisions(const Target& target, Precision wanted, const BuildOptions& options)
@@ -34,8 +47,7 @@ Precisions::Precisions(const Target& target, Precision wanted, const BuildOption
     });
   };
   for (LayerPrecision& rule : rules_) {
-    const bool suits = rule.precision == wanted || rule.precision <= (integers ? Precision::kFp16 : Precision::kTf32);
-    if (!suits)
+    if (!suits(rule.precision, wanted))
       fail(
           "--layer-precision {0}:{1} does not suit an engine in {2}: a layer is in fp32, in tf32 or in the engine's "
           "precision, or in fp16 beside int8. Build with --precision {1}, and name the other layers",

@@ -3,11 +3,14 @@
 
 #include "backend/target.h"
 #include "engine/options.h"
+#include "import/onnx/model.h"
 #include "ir/graph.h"
 
 namespace planish {
 
-bool matches(const LayerPrecision& rule, const std::string& node);
+bool names_a_node(const LayerPrecision& rule, const onnx::Graph& graph);
+// Whether an engine in one precision can have a layer in the other.
+bool suits(Precision layer, Precision engine);
 
 // A fused node is as wide as the widest of the user's nodes in it.
 class Precisions {

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/text_file.h"
+#include "engine/calibration_cache.h"
 
 namespace planish::cli {
 namespace {
@@ -43,7 +44,7 @@ Calibration CalibrationFlags::apply(OpenModel& model, const vision::DetectOption
     blueprint.options.lifted.clear();  // Those suited other ranges.
   if (sources_.empty()) {
     if (!method_.empty()) throw UsageError("--calib-method needs data: give --calib");
-    if (!cache_.empty()) blueprint.options.ranges = accuracy::read_calibration_cache(cache_, *blueprint.model);
+    if (!cache_.empty()) blueprint.options.ranges = read_calibration_cache(cache_, *blueprint.model);
     return {};
   }
   if (!integers && blueprint.options.precision != Precision::kFp16)
@@ -65,7 +66,7 @@ Calibration CalibrationFlags::apply(OpenModel& model, const vision::DetectOption
     fail(
         "there is nothing to calibrate: the samples give only zeros, or the model has no convolution or product with "
         "constant weights. Use --precision fp16");
-  if (!cache_.empty()) write_file(cache_, accuracy::calibration_cache_text(blueprint.options.ranges, method));
+  if (!cache_.empty()) write_file(cache_, calibration_cache_text(blueprint.options.ranges, method == accuracy::Method::kMinMax));
   return found;
 }
 

@@ -27,13 +27,6 @@ bool merge_shapes(const onnx::Model& model, const Shapes& given, std::string_vie
   return kept != before;
 }
 
-bool names_a_node(const LayerPrecision& rule, const onnx::Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const onnx::Node& node) {
-    const auto inside = [&](const onnx::Graph* body) { return names_a_node(rule, *body); };
-    return matches(rule, node.name) || std::ranges::any_of(onnx::subgraphs_of(node), inside);
-  });
-}
-
 void convert_outputs(const std::map<std::string, DType>& types, onnx::Model& model) {
   const std::vector<onnx::ValueInfo>& outputs = model.graph.outputs;
   for (const auto& [name, dtype] : types) {

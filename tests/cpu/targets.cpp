@@ -29,6 +29,15 @@ const std::vector<std::unique_ptr<Target>>& cpu_targets() {
   return targets;
 }
 
+const std::vector<std::unique_ptr<Target>>& integer_targets() {
+  static const std::vector<std::unique_ptr<Target>> targets = [] {
+    auto found = targets_up_to({"avx2", "avx512", "avx512vnni", "amx"});
+    std::erase_if(found, [](const std::unique_ptr<Target>& target) { return !target->traits().integers.convs; });
+    return found;
+  }();
+  return targets;
+}
+
 std::unique_ptr<Target> best_cpu_target() { return std::move(targets_up_to({"amx"})[0]); }
 
 void expect_right(const Step& step) {

@@ -10,6 +10,8 @@ inline constexpr DType kF32 = DType::kFloat32;
 
 // A target for each instruction set that this machine has.
 const std::vector<std::unique_ptr<Target>>& cpu_targets();
+// Those with integer kernels, which have more instruction sets.
+const std::vector<std::unique_ptr<Target>>& integer_targets();
 // With bfloat16 too, if the machine has it.
 std::unique_ptr<Target> best_cpu_target();
 // Checks every tactic, with every instruction set, against the reference.

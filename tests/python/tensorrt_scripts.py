@@ -17,6 +17,7 @@ import pytest
 import tensorrt as trt
 from onnx import numpy_helper, parser
 
+import planish
 from tiny_detector import TENSORRT_ENGINE, expected_of, picture, strided_detector
 
 IS_10 = int(trt.__version__.split(".")[0]) >= 10
@@ -316,6 +317,47 @@ def integers_and_shapes_from_data(memory):
         assert memory.download(allocator.address, allocator.shape, dtype).tolist() == [found]
 
 
+def calibrates(memory):
+    class Calibrator(trt.IInt8MinMaxCalibrator):
+        def __init__(self, batches, cache=None):
+            trt.IInt8MinMaxCalibrator.__init__(self)
+            self.batches, self.cache = batches, cache
+
+        def get_batch_size(self):
+            return 2
+
+        def get_batch(self, names):
+            assert names == ["images"]
+            return [memory.upload(self.batches.pop())] if self.batches else None
+
+        def read_calibration_cache(self):
+            return self.cache
+
+        def write_calibration_cache(self, cache):
+            self.cache = bytes(cache)
+
+    def outputs_with(calibrator):
+        builder, network, config = parsed("m.onnx")
+        profile = builder.create_optimization_profile()
+        profile.set_shape("images", (1, 3, 8, 8), (2, 3, 16, 16), (4, 3, 32, 32))
+        config.add_optimization_profile(profile)
+        config.set_flag(trt.BuilderFlag.INT8)
+        config.int8_calibrator = calibrator
+        engine = planish.load(bytes(builder.build_serialized_network(network, config)), device="cpu", tune=False)
+        assert sum(layer["int8"] for layer in engine.report["layers"]) == 2
+        return engine.run({"images": images})["output0"]
+
+    images = picture(2, 16, 16)
+    fresh = Calibrator([images / 2, images, images / 4])
+    np.testing.assert_allclose(outputs_with(fresh), expected_of(images), atol=0.02)
+    first, *lines = fresh.cache.decode().splitlines()
+    scale = np.uint32(int(dict(line.split(": ") for line in lines)["images"], 16)).view("f")
+    assert first.endswith("-MinMaxCalibration") and scale == pytest.approx(images.max() / 127, rel=1e-3)
+    cached = Calibrator([images], fresh.cache)
+    np.testing.assert_allclose(outputs_with(cached), expected_of(images), atol=0.04)
+    assert len(cached.batches) == 1
+
+
 def failures(memory):
     logger = Recorder()
     assert loaded(TENSORRT_ENGINE, logger) is None
@@ -329,15 +371,13 @@ def failures(memory):
     assert parser.num_errors == 2 and "Novel" in parser.get_error(0).desc() and "missing" in str(parser.get_error(1))
     assert builder.build_serialized_network(network, config) is None and "network is empty" in logger.text
 
-    class Calibrator(trt.IInt8EntropyCalibrator2):
-        def __init__(self):
-            trt.IInt8EntropyCalibrator2.__init__(self)
-
     builder, network, config = parsed("fixed.onnx", logger)
     config.set_flag(trt.BuilderFlag.INT8)
-    config.int8_calibrator = Calibrator()
+    config.int8_calibrator = trt.IInt8EntropyCalibrator2()
+    assert builder.build_engine(network, config) is None and "neither a cache nor a batch" in logger.text
+    config.int8_calibrator = None
     engine = builder.build_engine(network, config)
-    assert "WARNING: BuilderFlag.INT8 is taken as FP16" in logger.text
+    assert "WARNING: BuilderFlag.INT8 with no calibrator is taken as FP16" in logger.text
     for attempt in (
         lambda: network.add_convolution_nd,
         lambda: trt.IPluginV3,

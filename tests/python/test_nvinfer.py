@@ -119,6 +119,17 @@ def test_it_names_a_darknet_pair_with_its_batch_and_precision(config, planish, t
     assert "the model itself" in planish("build", path, "-o", "app/best.weights", status=1).stderr
 
 
+def test_int8_takes_its_table_or_says_why_not(config, planish, tmp_path):
+    (tmp_path / "app/net.cfg").write_bytes(darknet_cfg("net width=4 height=2 channels=3", "conv filters=8"))
+    (tmp_path / "app/best.weights").write_bytes(darknet_weights(np.ones(32)))
+    path = config("[property]\ncustom-network-config=net.cfg\nmodel-file=best.weights\nnetwork-mode=1\nint8-calib-file=t")
+    for name, precision, cause in (None, "fp16", "app/t"), ("other", "fp16", "has no scale"), ("input", "int8", ""):
+        if name:
+            (tmp_path / "app/t").write_text(f"TRT-8601-EntropyCalibration2\n{name}: 3c010204\n")
+        assert cause in planish("build", path, "-o", "e", "--no-tune").stderr
+        assert json.loads(planish("inspect", "e", "--json").stdout)["options"]["precision"] == precision
+
+
 FAULTS = {
     "lost_model": (SHAPES.replace("models/", ""), ["line 5: onnx-file", "app/shapes.onnx"]),
     "lost_labels": (SHAPES.replace("labels.txt", "none.txt"), ["line 7: labelfile-path", "app/none.txt"]),

@@ -57,6 +57,7 @@ def compat(python, tmp_path):
         ("timing_cache", 10),
         ("integers_and_shapes_from_data", 8),
         ("integers_and_shapes_from_data", 10),
+        ("calibrates", 10),
         ("failures", 10),
     ],
 )

@@ -126,11 +126,21 @@ def test_layers_and_their_times_keep_their_names(trtexec, device, tmp_path):
 
 
 def test_what_has_no_meaning_is_said(trtexec):
-    flags = ["--useDLACore=0", "--sparsity=enable", "--calib=c.cache", "--explicitBatch", "--memPoolSize=dlaSRAM:1"]
+    flags = ["--useDLACore=0", "--sparsity=enable", "--calibProfile=0", "--explicitBatch", "--memPoolSize=dlaSRAM:1"]
     flags += ["--int8", "--staticPlugins=libmine.so", "--layerPrecisions=*:fp16,head*:fp32"]
     warnings = trtexec("--onnx=m.onnx", "--skipInference", *flags).stderr
     assert [flag for flag in flags if flag.split("=")[0] not in warnings] == ["--staticPlugins=libmine.so"]
     assert "--int8 is taken as --fp16" in warnings and "libmine.so" in warnings
+
+
+def test_a_calibration_cache_gives_int8_but_for_the_layers_that_are_named(trtexec, planish, tmp_path):
+    (tmp_path / "c.cache").write_text("TRT-8601-EntropyCalibration2\nimages: 3c010204\nboth: 3d010204\n")
+    flags = ("--onnx=m.onnx", "--saveEngine=m.plan", "--skipInference", "--calib=c.cache")
+    assert "--calib has no effect without --int8" in trtexec(*flags).stderr
+    for layers, count in ("absent:fp32", 2), ("the*:fp32", 1):
+        warnings = trtexec(*flags, "--int8", "--precisionConstraints=obey", f"--layerPrecisions={layers}").stderr
+        assert ("no ONNX node has such a name" in warnings) == (count == 2)
+        assert json.loads(planish("bench", "m.plan", "--device=cpu", "--runs=1", "--json").stdout)["int8_count"] == count
 
 
 @pytest.mark.parametrize(
@@ -139,7 +149,7 @@ def test_what_has_no_meaning_is_said(trtexec):
         (["--workspace=64", "--best"], {"precision": "fp16", "workspace": 64 << 20}),
         (["--memPoolSize=workspace:4096MiB", "--bf16"], {"precision": "bf16", "workspace": 4 << 30}),
         (["--memPoolSize=workspace:1.5g", "--bf16", "--fp16"], {"precision": "fp16", "workspace": 3 << 29}),
-        (["--fp16", "--precisionConstraints=obey", "--layerPrecisions=head*:fp32"], {"precision": "fp32"}),
+        (["--fp16", "--precisionConstraints=obey", "--layerPrecisions=*:fp16,the*:fp32"], {"pattern": "the*"}),
     ],
 )
 def test_the_engine_keeps_its_options(trtexec, tmp_path, flags, options):

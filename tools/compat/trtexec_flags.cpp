@@ -23,8 +23,7 @@ constexpr Meaningless kMeaningless[] = {
     {"--useDLACore --allowGPUFallback --buildDLAStandalone --safe --consistency --restricted",
      "Planish has no DLA or safety mode, and runs every layer on the GPU or the CPU"},
     {"--sparsity", "Planish has no sparse kernels"},
-    {"--calib --calibProfile --minShapesCalib --optShapesCalib --maxShapesCalib",
-     "this release has no INT8 calibration, and reads no calibration cache"},
+    {"--calibProfile --minShapesCalib --optShapesCalib --maxShapesCalib", "a calibration cache holds for any shapes"},
     {"--explicitBatch --explicitPrecision --batch --maxBatch", "the batch and the types are always the model's"},
     {"--minTiming --avgTiming --heuristic --tacticSources --maxTactics --preview --directIO --maxAuxStreams "
      "--noCompilationCache --errorOnTimingCacheMiss --tilingOptimizationLevel --l2LimitForTiling",
@@ -86,18 +85,23 @@ void add_precision_flags(Grammar& grammar, TrtexecFlags& flags) {
   };
   permit("fp16", "Permit FP16");
   permit("bf16", "Permit BF16");
-  for (const char* name : {"best", "int8", "fp8", "int4"}) permit(name, "Taken as --fp16");
+  permit("int8", "Permit INT8, with --calib or a quantised model, and FP16");
+  permit("best", "The same");
+  for (const char* name : {"fp8", "int4"}) permit(name, "Taken as --fp16");
+  grammar.path("--calib", "FILE", "A calibration cache", flags.calibration_cache);
   grammar.toggle("--noTF32", "Do not round FP32 products to TF32", flags.tf32, false);
   grammar.toggle("--stronglyTyped", "Compute in the model's own types", flags.strongly_typed);
   grammar.choice("--precisionConstraints", {"none", "prefer", "obey"}, "Whether the next two count", flags.constraints);
-  for (const std::string flag : {"--layerPrecisions", "--layerOutputTypes"})
-    grammar.value(flag, "NAME:fp32,...", "If any layer must be FP32, all are", [&flags, flag](const std::string& list) {
+  const auto add_layers = [&](const std::string& flag, const std::string& help, TrtexecFlags::LayerTypes& layers) {
+    grammar.value(flag, "NAME:fp32,...", help, [flag, &layers](const std::string& list) {
       for (const std::string_view item : items_of(list)) {
-        const std::string types = named_item(flag, item).second;
-        for (const std::string_view type : split(types, "+"))
-          flags.layer_types.insert(trtexec_name_of(type_named(flag, type)));
+        const auto [name, types] = named_item(flag, item);
+        for (const std::string_view type : split(types, "+")) layers.emplace_back(name, type_named(flag, type));
       }
     });
+  };
+  add_layers("--layerPrecisions", "By the names of ONNX nodes, which may hold a *", flags.layer_precisions);
+  add_layers("--layerOutputTypes", "A layer with an FP32 output computes in FP32", flags.layer_outputs);
   const auto add_formats = [&](const std::string& flag, std::vector<DType>& types) {
     grammar.value(flag, "fp16:chw,...", "One type for all, or one for each", [flag, &types](const std::string& list) {
       for (const std::string_view item : items_of(list)) {

@@ -19,7 +19,9 @@ struct TrtexecFlags {
   bool tf32 = true;
   bool strongly_typed = false;
   std::string constraints = "none";
-  std::set<std::string> layer_types;             // All that --layerPrecisions and --layerOutputTypes ask for.
+  using LayerTypes = std::vector<std::pair<std::string, DType>>;  // By name, in order.
+  LayerTypes layer_precisions, layer_outputs;
+  std::string calibration_cache;
   std::vector<DType> input_types, output_types;  // None, one for all, or one for each.
   std::optional<int64_t> workspace;
   int level = 3;

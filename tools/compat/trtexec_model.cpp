@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compat/log.h"
+#include "compat/trtexec_precisions.h"
 #include "cuda/target.h"
 #include "engine/input_shapes.h"
 #include "flags/inputs.h"
@@ -55,29 +56,6 @@ std::vector<Profile> profiles_for(const TrtexecFlags& flags, const onnx::Model& 
   return profiles;
 }
 
-std::optional<Precision> precision_for(const TrtexecFlags& flags, const Blueprint& blueprint, bool on_gpu) {
-  std::optional<Precision> precision;
-  for (const std::string& name : flags.precisions) {
-    if (precision != Precision::kFp16) precision = name == "bf16" ? Precision::kBf16 : Precision::kFp16;
-    if (name == "fp16" || name == "bf16") continue;
-    log_warning(fmt::format(
-        "--{} is taken as --fp16: this release has no kernels below 16 bits, and no calibration. A model's own "
-        "QuantizeLinear and DequantizeLinear nodes are still computed",
-        name));
-  }
-  bool wide = !precision && is_built_with(blueprint, Precision::kFp32);
-  if (flags.constraints == "none" && !flags.layer_types.empty()) {
-    log_warning("--layerPrecisions and --layerOutputTypes have no effect without --precisionConstraints");
-  } else if (flags.layer_types.contains("fp32") && !wide) {
-    log_warning("Some layers must be FP32, so all are. `planish build --layer-precision` sets single layers");
-    precision = Precision::kFp32;
-    wide = true;
-  } else if (!flags.layer_types.empty()) {
-    log_warning("Planish does not narrow single layers");
-  }
-  return wide && flags.tf32 && on_gpu ? Precision::kTf32 : precision;
-}
-
 void convert_formats(const TrtexecFlags& flags, Blueprint& blueprint) {
   if (flags.input_types.empty() && flags.output_types.empty()) return;
   const Interface own = interface_of(blueprint);
@@ -89,7 +67,7 @@ void convert_formats(const TrtexecFlags& flags, Blueprint& blueprint) {
     for (size_t i = 0; !types.empty() && i < tensors.size(); ++i) {
       const DType dtype = types[types.size() == 1 ? 0 : i];
       if (dtype == tensors[i].dtype) continue;
-      if (dtype == DType::kInt8) fail("{}: int8 needs a scale from calibration, which this release lacks", flag);
+      if (dtype == DType::kInt8) fail("{}: inputs and outputs cannot be int8, which would need a scale: use fp16 or uint8", flag);
       change(i, dtype);
     }
   };
@@ -137,7 +115,9 @@ OpenModel open_for_trtexec(const TrtexecFlags& flags) {
   }
   Blueprint blueprint = load_model_file(flags.onnx);
   onnx::require_supported(*blueprint.model);
-  blueprint.options = {precision_for(flags, blueprint, on_gpu), profiles_for(flags, *blueprint.model), flags.workspace};
+  blueprint.options.profiles = profiles_for(flags, *blueprint.model);
+  blueprint.options.workspace = flags.workspace;
+  choose_precisions(flags, on_gpu, blueprint);
   convert_formats(flags, blueprint);
   runtime.tune = flags.level > 0;
   runtime.effort = flags.level < 3 ? Effort::kQuick : flags.level == 3 ? Effort::kNormal : Effort::kExhaustive;

@@ -9,7 +9,14 @@ from typing import Any
 from ._base import VERSION as __version__
 from ._base import refuse
 from ._builder import Builder
-from ._config import IBuilderConfig, IInt8Calibrator, IOptimizationProfile, ITimingCache
+from ._calibrator import (
+    IInt8Calibrator,
+    IInt8EntropyCalibrator,
+    IInt8EntropyCalibrator2,
+    IInt8LegacyCalibrator,
+    IInt8MinMaxCalibrator,
+)
+from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext, IOutputAllocator
 from ._engine import EngineInspector, ICudaEngine, Runtime
 from ._logger import ILogger, Logger
@@ -38,7 +45,6 @@ from ._types import (
 
 float32, float16, int8, int32, bool, uint8, fp8, bfloat16, int64, int4 = DataType
 Dims2 = Dims3 = Dims4 = DimsHW = Dims
-IInt8EntropyCalibrator = IInt8EntropyCalibrator2 = IInt8MinMaxCalibrator = IInt8LegacyCalibrator = IInt8Calibrator
 tensorrt = sys.modules["tensorrt.tensorrt"] = sys.modules[__name__]  # The real module's compiled part.
 
 

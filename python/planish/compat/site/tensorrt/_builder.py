@@ -3,11 +3,13 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import planish
 from planish.compat.gpu import current_gpu
 
 from ._base import Object
+from ._calibrator import calibration_options
 from ._config import IBuilderConfig, IOptimizationProfile
 from ._engine import NamedEngine, open_engine
 from ._logger import ILogger, Severity, reporting_to
@@ -15,7 +17,7 @@ from ._network import INetworkDefinition, conversions_of
 from ._types import BuilderFlag, DeviceType, Dims, IHostMemory
 
 EFFORTS = ("none", "quick", "quick", "normal", "exhaustive", "exhaustive")  # By builder_optimization_level.
-BELOW_16_BITS = (BuilderFlag.INT8, BuilderFlag.FP8, BuilderFlag.INT4)
+LACKING = (BuilderFlag.FP8, BuilderFlag.INT4)
 MEANINGLESS = (
     BuilderFlag.DEBUG,
     BuilderFlag.SPARSE_WEIGHTS,
@@ -29,8 +31,10 @@ MEANINGLESS = (
 
 
 def warnings_of(config: IBuilderConfig) -> Iterator[str]:
-    for flag in filter(config.get_flag, BELOW_16_BITS):
-        yield f"{flag} is taken as FP16: this release has no kernels below 16 bits, and never calls a calibrator"
+    for flag in filter(config.get_flag, LACKING):
+        yield f"{flag} is taken as FP16: Planish has no such kernels"
+    if config.get_flag(BuilderFlag.INT8) and config.int8_calibrator is None:
+        yield "BuilderFlag.INT8 with no calibrator is taken as FP16, but for the layers that the model itself quantises"
     for flag in filter(config.get_flag, MEANINGLESS):
         yield f"{flag} has no effect in Planish"
     if config.default_device_type == DeviceType.DLA:
@@ -38,7 +42,9 @@ def warnings_of(config: IBuilderConfig) -> Iterator[str]:
 
 
 def precision_of(model: planish.Model, config: IBuilderConfig) -> str | None:
-    if any(map(config.get_flag, (BuilderFlag.FP16, *BELOW_16_BITS))):
+    if config.get_flag(BuilderFlag.INT8) and config.int8_calibrator is not None:
+        return "int8"
+    if any(map(config.get_flag, (BuilderFlag.FP16, BuilderFlag.INT8, *LACKING))):
         return "fp16"
     if config.get_flag(BuilderFlag.BF16):
         return "bf16"
@@ -51,9 +57,13 @@ def profiles_of(network: INetworkDefinition, config: IBuilderConfig) -> list[dic
     return [pinned | profile._shapes for profile in config._profiles] or [pinned]
 
 
+def calibration_shapes(config: IBuilderConfig) -> dict[str, Dims]:
+    profile = config._calibration_profile or next(iter(config._profiles), IOptimizationProfile())
+    return {name: opt for name, (_, opt, _) in profile._shapes.items()}
+
+
 class Builder(Object):
     platform_has_fast_fp16 = platform_has_tf32 = True
-    platform_has_fast_int8 = False
     num_DLA_cores = 0
     # These change nothing: the batch is always the model's.
     max_batch_size = max_threads = 1
@@ -64,6 +74,10 @@ class Builder(Object):
     @property
     def logger(self) -> ILogger:
         return self._logger
+
+    @property
+    def platform_has_fast_int8(self) -> bool:
+        return current_gpu() is None
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
         return INetworkDefinition(int(flags))
@@ -87,16 +101,23 @@ class Builder(Object):
             cache = Path(folder, "timings")
             if config._cache:
                 cache.write_bytes(config._cache._data)
+            precision, table = precision_of(network._model, config), Path(folder, "calibration")
+            calibration: dict[str, Any] = {}
+            if (calibrator := config.int8_calibrator) is not None and precision == "int8":
+                calibration = calibration_options(calibrator, network._inputs, calibration_shapes(config), table)
             engine = open_engine(
                 network._model,
                 self._logger,
-                precision=precision_of(network._model, config),
+                precision=precision,
                 profiles=profiles_of(network, config),
                 tune=EFFORTS[min(config.builder_optimization_level, 5)],
                 workspace=min(config.max_workspace_size / 2**20, 1e9) or None,
                 timing_cache=cache if config._cache else None,
                 **conversions_of(network._inputs, network._outputs),
+                **calibration,
             )
+            if calibrator is not None and "calib" in calibration:
+                calibrator.write_calibration_cache(memoryview(table.read_bytes()))
             if config._cache:
                 config._cache._data = cache.read_bytes()
             return engine

@@ -1,8 +1,9 @@
-"""How to build: flags, profiles, the timing cache and calibrators."""
+"""How to build: flags, profiles and the timing cache."""
 
 from collections.abc import Sequence
 
 from ._base import Object
+from ._calibrator import IInt8Calibrator
 from ._logger import ILogger, Severity
 from ._types import BuilderFlag, DeviceType, Dims, IHostMemory, MemoryPoolType, ProfilingVerbosity
 
@@ -46,10 +47,6 @@ class ITimingCache(Object):
         return True
 
 
-class IInt8Calibrator:
-    """Scripts derive from it. A build never calls it, and says so."""
-
-
 class IBuilderConfig(Object):
     flags = 1 << BuilderFlag.TF32
     max_workspace_size = 0  # 0: no bound.
@@ -65,6 +62,7 @@ class IBuilderConfig(Object):
     def __init__(self, logger: ILogger) -> None:
         self._logger = logger
         self._profiles: list[IOptimizationProfile] = []
+        self._calibration_profile: IOptimizationProfile | None = None
         self._cache: ITimingCache | None = None
         self._tactic_sources = 0
 
@@ -103,7 +101,11 @@ class IBuilderConfig(Object):
         return len(self._profiles) - 1
 
     def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
+        self._calibration_profile = profile
         return True
+
+    def get_calibration_profile(self) -> IOptimizationProfile | None:
+        return self._calibration_profile
 
     def create_timing_cache(self, serialized_timing_cache: bytes | memoryview) -> ITimingCache:
         data = bytes(serialized_timing_cache)

@@ -1,0 +1,177 @@
+"""INT8: calibration, its caches, quantised models and the accuracy budget."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from cases.models import Graph, f32, noise
+from oracle import relative_error, session_of
+from test_detect import MODEL, PICTURE
+from test_eval import label_lines, write
+
+SHAPE = (1, 8, 12, 12)
+INT8 = ("--precision", "int8", "--device", "cpu", "--no-tune")
+
+
+def network(stored=lambda g, x: x, weights=lambda g, w: w, outlier=1):
+    """With what must stay in integers between convolutions: a residual, pooling, upsampling and a Concat."""
+    g = Graph()
+
+    def conv(x, name, channels, kernel, gains=1):
+        w = noise(16, channels, kernel, kernel, seed=len(g.nodes)) / f32(kernel * channels**0.5) * f32(gains)
+        return g.Conv(x, weights(g, w), noise(16) / 4, pads=[kernel // 2] * 4, name=name)
+
+    gains = np.where(np.arange(16) == 0, outlier, 1)
+    first = stored(g, g.Relu(conv(stored(g, g.input("x", SHAPE)), "first", 8, 3)))
+    block = stored(g, g.Add(g.LeakyRelu(conv(first, "block", 16, 3)), first))
+    pooled = stored(g, g.MaxPool(block, kernel_shape=[2, 2], strides=[2, 2]))
+    wide = stored(g, g.Resize(pooled, "", f32([1, 1, 2, 2])))
+    joined = conv(stored(g, g.Concat(wide, first, axis=1)), "joined", 32, 1, gains[:, None, None, None])
+    return g.model(conv(stored(g, g.Relu(joined)), "last", 16, 1, 1 / gains[:, None, None]))
+
+
+@pytest.fixture
+def samples(tmp_path):
+    onnx.save(network(), tmp_path / "net.onnx")
+    (tmp_path / "samples").mkdir()
+    arrays = [noise(*SHAPE, seed=seed) for seed in range(6)]
+    for number, x in enumerate(arrays):
+        np.save(tmp_path / f"samples/{number}.npy", x)
+    return arrays
+
+
+@pytest.fixture
+def build(planish):
+    return lambda *flags, model="net.onnx": json.loads(planish("build", model, "-o", "e", *INT8, *flags, "--json").stdout)
+
+
+@pytest.fixture
+def error_of(run_model, tmp_path):
+    def error(x, *flags, model="e"):
+        (found,), _ = run_model(model, [{"x": x}], "--no-tune", *(flags or ("--device", "cpu")))
+        return relative_error(found[0], session_of(tmp_path / "net.onnx").run(None, {"x": x})[0])
+
+    return error
+
+
+def layers_of(planish, *arguments):
+    done = planish("bench", *arguments, "--device", "cpu", "--no-tune", "--runs", 1, "--profile", "--json")
+    return json.loads(done.stdout)["layers"]
+
+
+def assert_stays_in_integers(layers):
+    assert [layer["int8"] for layer in layers if layer["op"] == "Conv"] == [True] * 4
+    assert all(layer["output"].startswith(("i8", "u8")) and not layer["fallback"] for layer in layers[:-1]), layers
+
+
+@pytest.mark.parametrize("method", ["minmax", "percentile", "entropy", "mse"])
+def test_each_method_gives_integers_throughout(method, samples, build, error_of, planish):
+    build("--calib", "samples", "--calib-method", method)
+    assert_stays_in_integers(layers_of(planish, "e"))
+    assert 1e-3 < error_of(samples[0]) < 0.05
+
+
+def test_an_engine_runs_on_each_device_and_instruction_set(samples, build, error_of, device, monkeypatch):
+    build("--calib", "samples")
+    for isa in "amx", "avx2", "baseline":
+        monkeypatch.setenv("PLANISH_CPU_ISA", isa)
+        assert error_of(samples[0], "--device", device) < 0.05
+
+
+def test_tensors_calibrate_alike_however_they_are_stored(samples, build, tmp_path):
+    np.save(tmp_path / "stacked.npy", np.concatenate(samples))
+    np.savez(tmp_path / "plain.npz", x=np.concatenate(samples))
+    np.savez_compressed(tmp_path / "packed.npz", np.concatenate(samples))
+    caches = set()
+    for source in "samples", "x=stacked.npy", "plain.npz", "packed.npz":
+        build("--calib", source, "--calib-method", "minmax", "--calib-cache", "c")
+        caches.add((tmp_path / "c").read_text())
+    (cache,) = caches
+    header, *lines = cache.splitlines()
+    scale = np.uint32(int(dict(line.split(": ") for line in lines)["x"], 16)).view("f")
+    assert header.endswith("-MinMaxCalibration") and scale == pytest.approx(np.abs(samples).max() / 127, rel=1e-3)
+
+
+def test_a_cache_reads_as_people_save_it(samples, build, error_of, tmp_path):
+    build("--calib", "samples", "--calib-cache", "c")
+    clean = (tmp_path / "c").read_text()
+    errors = set()
+    edited = clean.replace("\n", " \r\n\r\n") + "(Unnamed Layer* 4) [Shuffle]_output: 3f"
+    for data in clean.encode(), edited.encode("utf-8-sig"), clean.encode("utf-16"):
+        (tmp_path / "c").write_bytes(data)
+        assert build("--calib-cache", "c")["int8_count"] == 4
+        errors.add(error_of(samples[0]))
+    assert len(errors) == 1 and errors.pop() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "cause"),
+    [
+        ((), 1, "--calib DIR"),
+        (("--calib", "empty"), 1, "empty"),
+        (("--calib", "wrong.npy"), 1, "wrong.npy"),
+        (("--calib", "zeros.npz"), 1, 'no array "x"'),
+        (("--calib-cache", "other"), 1, "no scale for any tensor"),
+        (("--calib-cache", "broken"), 1, "x: 0.0078"),
+        (("--calib", "samples", "--calib-cache", "net.onnx"), 1, "will not replace"),
+        (("--calib-method", "mse"), 2, "--calib"),
+        (("--calib", "samples", "--max-map-drop", 0.01), 2, "--eval"),
+        (("--calib", "samples", "--max-error", 1e-9), 1, "cannot be met"),
+    ],
+)
+def test_what_cannot_calibrate_is_refused(flags, status, cause, samples, planish, tmp_path):
+    (tmp_path / "empty").mkdir()
+    np.save(tmp_path / "wrong.npy", noise(3, 5))
+    np.savez(tmp_path / "zeros.npz", a=np.zeros(SHAPE, "f"), b=np.zeros(SHAPE, "f"))
+    write(tmp_path, {"other": "TRT-8601-MinMax\ny: 3c010204\n", "broken": "TRT-8601-MinMax\nx: 0.0078\n"})
+    assert cause in planish("build", "net.onnx", "-o", "e", *INT8, *flags, status=status).stderr
+    assert not (tmp_path / "e").exists() and onnx.load(tmp_path / "net.onnx")
+
+
+@pytest.mark.parametrize("zero", [np.int8(0), np.uint8(128), np.uint8(99)], ids=str)
+def test_a_quantised_model_runs_on_integers_unasked(zero, error_of, planish, tmp_path):
+    def stored(g, x):
+        return g.DequantizeLinear(g.QuantizeLinear(x, f32(0.02), zero), f32(0.02), zero)
+
+    def weights(g, w):
+        scales = np.abs(w).max((1, 2, 3)) / f32(127)
+        return g.DequantizeLinear(np.int8(np.rint(w / scales[:, None, None, None])), scales, axis=0)
+
+    onnx.save(network(stored, weights), tmp_path / "net.onnx")
+    assert_stays_in_integers(layers_of(planish, "net.onnx"))
+    assert error_of(noise(*SHAPE), model="net.onnx") < 3e-3  # Ties may fall either way.
+
+
+def test_a_bound_on_the_error_lifts_just_the_sensitive_layer(samples, build, error_of, planish, tmp_path):
+    onnx.save(network(outlier=300), tmp_path / "net.onnx")
+    build("--calib", "samples")
+    assert error_of(samples[0]) > 0.1
+    done = planish("verify", "e", "--device", "cpu", "--input", "x=samples/0.npy", "--json", status=1)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert finding["cause"] == "quantization" and "last" in finding["nodes"]
+
+    report = build("--calib", "samples", "--max-error", 0.05)
+    assert [layer["nodes"] for layer in report["budget"]["lifted"]] == [["last"]] and report["int8_count"] == 3
+    assert max(map(error_of, samples)) == pytest.approx(report["budget"]["error"], rel=1e-3)
+
+
+def test_a_budget_reports_the_map_that_eval_gives(build, planish, tmp_path):
+    write(tmp_path, {"set/images/a.png": PICTURE, "set/labels/a.txt": label_lines()})
+    budget = build("--calib", "set/images", "--max-map-drop", 0.01, "--eval", "set", model=MODEL)["budget"]
+    scored = json.loads(planish("eval", "e", "set", "--device", "cpu", "--no-tune", "--json").stdout)
+    assert scored["map50_95"] == pytest.approx(budget["map50_95"], abs=1e-4)
+    assert budget["map50_95"] >= budget["fp32_map50_95"] - 0.01 > 0.5
+
+
+def test_yolov5n_keeps_its_accuracy(zoo, build, planish, tmp_path):
+    (tmp_path / "first").mkdir()
+    for picture in sorted((zoo / "coco128/images/train2017").iterdir())[:32]:
+        shutil.copy(picture, tmp_path / "first")
+    build("--calib", "first", model=zoo / "yolov5n/yolov5n_static.onnx")
+    for model, least in ("e", 0.335), (zoo / "yolov5n/yolov5n_qdq_int8.onnx", 0.325):
+        assert sum(not layer["int8"] for layer in layers_of(planish, model) if layer["op"] == "Conv") <= 4
+        scored = planish("eval", model, zoo / "coco128", "--device", "cpu", "--no-tune", "--json")
+        assert json.loads(scored.stdout)["map50_95"] >= least
