@@ -34,7 +34,9 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./dev bench", description=__doc__)
-    parser.add_argument("networks", nargs="*", metavar="NETWORK", help=f"of {', '.join(models.MODELS)} (default: the first six)")
+    parser.add_argument(
+        "networks", nargs="*", metavar="NETWORK", help=f"of {', '.join(models.MODELS)} (default: the first six)"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     parser.add_argument(
         "--precision", choices=["fp32", "tf32", "fp16", "bf16"], help="default: fp32 on the CPU, else fp16"

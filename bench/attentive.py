@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .classics import resnet50
 from .layers import Residual, cat, conv
-from .yolo import CLASSES, C3, C2f, DistributionHead, Sppf, Yolov5s
+from .yolo import C3, CLASSES, C2f, DistributionHead, Sppf, Yolov5s
 
 
 def c3k2(cin: int, cout: int, c: int, nested: bool) -> nn.Module:
@@ -25,7 +25,11 @@ class C2Psa(nn.Module):
         super().__init__()
         c = channels // 2
         self.first, self.out = conv(channels, channels), conv(channels, channels)
-        self.qkv, self.position, self.mix = nn.Conv2d(c, 2 * c, 1), nn.Conv2d(c, c, 3, 1, 1, groups=c), nn.Conv2d(c, c, 1)
+        self.qkv, self.position, self.mix = (
+            nn.Conv2d(c, 2 * c, 1),
+            nn.Conv2d(c, c, 3, 1, 1, groups=c),
+            nn.Conv2d(c, c, 1),
+        )
         self.feed = Residual(conv(c, 2 * c), nn.Conv2d(2 * c, c, 1))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -88,17 +92,20 @@ class Detr(nn.Module):
         self.decoder = nn.ModuleList(nn.ModuleList([Attend(), Attend(), feed_forward()]) for _ in range(6))
         self.queries, self.norm = nn.Parameter(torch.randn(1, 100, WIDTH)), nn.LayerNorm(WIDTH)
         self.classes = nn.Linear(WIDTH, 92)
-        self.boxes = nn.Sequential(*(m for _ in "12" for m in (nn.Linear(WIDTH, WIDTH), nn.ReLU())), nn.Linear(WIDTH, 4))
+        self.boxes = nn.Sequential(
+            *(m for _ in "12" for m in (nn.Linear(WIDTH, WIDTH), nn.ReLU())), nn.Linear(WIDTH, 4)
+        )
         angles = torch.linspace(0, 2 * math.pi, self.SIDE + 1)[1:, None] / 10000 ** (torch.arange(64) / 64)
         waves = torch.stack((angles.sin(), angles.cos()), 2).flatten(1).expand(self.SIDE, -1, -1)
         self.register_buffer("positions", torch.cat((waves.transpose(0, 1), waves), 2).reshape(1, -1, WIDTH))
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         memory = self.backbone(x).flatten(2).transpose(1, 2)
+        positions = self.positions[:, : memory.shape[1]]
         for attend, feed in self.encoder:
-            memory = feed(attend(memory, self.positions, memory, self.positions))
+            memory = feed(attend(memory, positions, memory, positions))
         y = memory.new_zeros(memory.shape[0], *self.queries.shape[1:])
         for attend, look, feed in self.decoder:
-            y = feed(look(attend(y, self.queries, y, self.queries), self.queries, memory, self.positions))
+            y = feed(look(attend(y, self.queries, y, self.queries), self.queries, memory, positions))
         y = self.norm(y)
         return self.classes(y), self.boxes(y).sigmoid()

@@ -25,7 +25,6 @@ class Case:
     name: str
     batch: int
     work: Path  # Where exports are kept between runs.
-    with_dynamic: bool = False  # Also exported with free extents.
 
     def __str__(self) -> str:
         return f"{self.name}_b{self.batch}"
@@ -34,8 +33,7 @@ class Case:
     def folder(self) -> Path:
         """Named for all that decides its contents, so that a stale export is never timed."""
         sources = b"".join(Path(__file__).with_name(name).read_bytes() for name in NETWORK_SOURCES)
-        digest = hashlib.sha256(sources + f"{torch.__version__} {self.with_dynamic}".encode())
-        return self.work / f"{self}-{digest.hexdigest()[:8]}"
+        return self.work / f"{self}-{hashlib.sha256(sources + torch.__version__.encode()).hexdigest()[:8]}"
 
     @property
     def model(self) -> Path:
@@ -43,6 +41,7 @@ class Case:
 
     @property
     def dynamic_model(self) -> Path:
+        """With free extents; at batch 1 of the standard networks."""
         return self.folder / f"{self.name}_dynamic.onnx"
 
     @property
@@ -66,7 +65,7 @@ class Case:
             np.save(folder / self.input.name, sample)
             for index, output in enumerate(session.run(None, {"input": sample})):
                 np.save(folder / f"expected/{index}.npy", output)
-            if self.with_dynamic:
+            if self.batch == 1 and self.name in models.STANDARD:
                 models.export(self.name, folder, self.batch, dynamic=True)
             folder.rename(self.folder)
 

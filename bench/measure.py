@@ -97,12 +97,12 @@ def take_turns(contestants: dict[str, Contestant], rounds: int, row: Row) -> Non
             row.first_s[name] = min(firsts)
 
 
-def check(engine: Engine) -> Row:
+def check(engine: Engine, *flags: str) -> Row:
     """Builds the engine, and compares its results with the expected ones."""
     case = engine.case
     row = Row(case.name, case.batch, models.BOUNDS[case.name][engine.settings.precision])
     try:
-        engine.build(row)
+        engine.build(row, *flags)
         row.error = engine.error()
         if not row.error <= row.bound:  # NaN is wrong too.
             row.status = "wrong"

@@ -69,6 +69,9 @@ BOUNDS = {
 }
 for bounds in BOUNDS.values():
     bounds["tf32"] = bounds["fp16"]  # It has as many digits.
+# Seeded weights say nothing of what int8 costs a trained network. These only show that an engine works.
+for network, bound in {"yolov5s": 0.4, "yolov7": 0.8, "resnet50": 0.1}.items():
+    BOUNDS[network]["int8"] = bound
 
 
 def error(name: str, found: list[Tensor], wanted: list[Tensor]) -> float:

@@ -65,7 +65,11 @@ def main() -> None:
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     settings = Settings(Path(os.environ["PLANISH_BIN"]), "cpu", "fp32", args.threads, args.rounds)
-    print("| Network | fp32 ms | int8 ms | Ratio | Q/DQ: ONNX Runtime ms | Planish ms | Ratio | Errors |\n|---" + "|--:" * 7 + "|")
+    print(
+        "| Network | fp32 ms | int8 ms | Ratio | Q/DQ: ONNX Runtime ms | Planish ms | Ratio | Errors |\n|---"
+        + "|--:" * 7
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as empty:
         for name in args.networks:
             case = Case(name, 1, args.work.resolve())

@@ -42,7 +42,7 @@ class CpuTarget final : public Target {
                .pixel_alignment = sizeof(float),
                .host_memory = true,
                .stores_narrow = false,
-               .integers = {.convs = machine_.isa != Isa::kBaseline, .stems = true, .pads_with_zero_point = true}};
+               .integers = {.convs = machine_.isa != Isa::kBaseline, .stems = true, .subtracts_zero = true}};
     // Virtual machines give many generations of CPU one name; the size of the cache tells most of them apart.
     traits_.model = fmt::format("{}, L2 {} KiB, {}, {} threads", traits_.name, machine_.l2_bytes >> 10, traits_.kind,
                                 machine_.pool.threads());

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "ir/quantizer.h"
 
 namespace planish::cuda {
 namespace {
@@ -18,12 +19,17 @@ std::string literal(const Instruction& constant) {
   return fmt::format("__longlong_as_double(i64({:#x}ULL))", std::bit_cast<uint64_t>(value));
 }
 
-std::string value_of(const Instruction& instruction) {
+std::string value_of(const Instruction& instruction, const Expr& expr) {
   const Fn fn = instruction.fn;
   if (fn == Fn::kInput) return fmt::format("x{}", instruction.integer);
   if (fn == Fn::kConstant) return literal(instruction);
-  if (fn == Fn::kCast)
-    return fmt::format("widen(convert<{}>(t{}))", device_type(instruction.dtype), instruction.operands[0]);
+  if (fn == Fn::kCast) {
+    // A vector hands its bytes over as floats already.
+    const Instruction& from = expr.code[instruction.operands[0]];
+    const bool as_given = from.fn == Fn::kInput && is_byte(from.dtype) && is_float(instruction.dtype);
+    return fmt::format("widen(convert<{}>({}))", device_type(instruction.dtype),
+                       as_given ? value_of(from, expr) : fmt::format("t{}", instruction.operands[0]));
+  }
   const bool keyword = fn == Fn::kNot || fn == Fn::kAnd || fn == Fn::kOr || fn == Fn::kXor;
   std::string call = fmt::format("M::{}{}(", keyword ? "bit_" : "", name_of(fn));
   for (int i = 0; i < arity(fn); ++i) call += fmt::format("{}t{}", i > 0 ? ", " : "", instruction.operands[i]);
@@ -74,7 +80,8 @@ Source& Source::expression(const Expr& expr, size_t inputs, bool narrow_result) 
   members_ += fmt::format("  template <class Result = {}{}>\n  PLANISH_DEVICE static Result apply({}) {{\n",
                           computed_type(expr.dtype()), types, parameters);
   for (size_t i = 0; i < expr.code.size(); ++i)
-    members_ += fmt::format("    const {} t{} = {};\n", computed_type(expr.code[i].dtype), i, value_of(expr.code[i]));
+    members_ += fmt::format("    [[maybe_unused]] const {} t{} = {};\n", computed_type(expr.code[i].dtype), i,
+                            value_of(expr.code[i], expr));
   members_ += fmt::format("    return t{};\n  }}\n", expr.code.size() - 1);
   return *this;
 }

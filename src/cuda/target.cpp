@@ -18,7 +18,8 @@ class CudaTarget final : public Target {
                .name = device_.name(),
                .kind = gpu.kind(),
                .model = fmt::format("{} {} with {} SMs", gpu.kind(), device_.name(), gpu.sms),
-               .pixel_alignment = 16};
+               .pixel_alignment = 16,
+               .integers = {.convs = gpu.capability >= 75, .ends_float_convs = true}};
   }
 
   const TargetTraits& traits() const override { return traits_; }

@@ -87,8 +87,9 @@ void choose_precision(nvinfer::Config& config, Blueprint& blueprint) {
     }
     blueprint.options.precision = Precision::kInt8;
   } catch (const Error& error) {
-    notice(fmt::format("{}: network-mode=1 is taken as fp16: {}. `planish build --precision int8 --calib DIR` calibrates",
-                       config.path(), error.what()));
+    notice(
+        fmt::format("{}: network-mode=1 is taken as fp16: {}. `planish build --precision int8 --calib DIR` calibrates",
+                    config.path(), error.what()));
   }
 }
 

@@ -66,7 +66,8 @@ Calibration CalibrationFlags::apply(OpenModel& model, const vision::DetectOption
     fail(
         "there is nothing to calibrate: the samples give only zeros, or the model has no convolution or product with "
         "constant weights. Use --precision fp16");
-  if (!cache_.empty()) write_file(cache_, calibration_cache_text(blueprint.options.ranges, method == accuracy::Method::kMinMax));
+  if (!cache_.empty())
+    write_file(cache_, calibration_cache_text(blueprint.options.ranges, method == accuracy::Method::kMinMax));
   return found;
 }
 

@@ -24,10 +24,10 @@ inline bool is_byte(DType dtype) { return dtype == DType::kInt8 || dtype == DTyp
 
 // What a target's kernels do with such integers.
 struct IntegerSupport {
-  bool convs = false;                 // Of one group, with constant weights. They also quantise and read residuals.
-  bool stems = false;                 // Even with very few channels.
-  bool pads_with_zero_point = false;  // If not, an input whose zero is not 0 is padded beforehand.
-  bool ends_float_convs = false;      // Convolutions of floats quantise and read such residuals too.
+  bool convs = false;             // Of one group, with constant weights. They also quantise and read residuals.
+  bool stems = false;             // Even with very few channels.
+  bool subtracts_zero = false;    // If not, Conv::zero is 0: the bias makes up for it, and x is padded beforehand.
+  bool ends_float_convs = false;  // Convolutions of floats quantise and read such residuals too.
 };
 
 }  // namespace planish

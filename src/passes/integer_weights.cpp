@@ -60,14 +60,18 @@ Constant integer_weights(const Constant& weights) {
   });
 }
 
-Constant biases_and_scales(const Constant& weights, const Constant& bias, float input_scale) {
+Constant biases_and_scales(const Constant& weights, const Constant& bias, float input_scale, int zero) {
   const int64_t filters = bias.type().count();
   const auto compute = [=](std::span<const Tensor> sources) {
     std::vector<double> both = sources[1].doubles();
-    for_each_filter(sources[0], [&](int64_t, Filter, Step step) { both.push_back(double{step.size} * input_scale); });
+    for_each_filter(sources[0], [&](int64_t index, Filter filter, Step step) {
+      both.push_back(static_cast<float>(double{step.size} * input_scale));
+      if (zero == 0 || !std::isnormal(step.size)) return;
+      for (const float weight : filter) both[index] -= both.back() * zero * nearest(weight * (1 / step.size));
+    });
     return Tensor::from_doubles({DType::kFloat32, {2, filters}}, both);
   };
-  return Constant::derived({DType::kFloat32, {2, filters}}, fmt::format("scales times {}", input_scale),
+  return Constant::derived({DType::kFloat32, {2, filters}}, fmt::format("scales times {} from {}", input_scale, zero),
                            {weights, bias}, compute);
 }
 

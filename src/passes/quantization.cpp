@@ -54,6 +54,7 @@ const Value* behind_views(const Value* value) {
 
 Value* padded_with(Graph& graph, Value* x, Window& window, int zero) {
   for (int axis = 0; axis < window.rank(); ++axis) {
+    if (window.pads_before[axis] == 0 && window.pads_after[axis] == 0) continue;
     const auto border = [&](int64_t& extent) {
       Shape shape = x->shape();
       shape[axis + 2] = std::exchange(extent, 0);
@@ -76,10 +77,10 @@ Value* multiply_integers(Patch& patch, const Node& node, const Quantization& qua
   Graph& graph = patch.graph();
   std::vector<Value*> inputs = node.inputs;
   inputs[0] = inputs[0]->producer->inputs[0];
-  if (conv.zero != 0 && !quantization.support.pads_with_zero_point)
-    inputs[0] = padded_with(graph, inputs[0], conv.window, conv.zero);
+  const int folded = quantization.support.subtracts_zero ? 0 : std::exchange(conv.zero, 0);
+  if (folded != 0) inputs[0] = padded_with(graph, inputs[0], conv.window, folded);
   inputs[1] = graph.add_constant(integer_weights(weights));
-  inputs[2] = graph.add_constant(biases_and_scales(weights, *inputs[2]->constant, source->quantizer.scale));
+  inputs[2] = graph.add_constant(biases_and_scales(weights, *inputs[2]->constant, source->quantizer.scale, folded));
   return graph.add(conv, inputs);
 }
 

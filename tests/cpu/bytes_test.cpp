@@ -1,11 +1,7 @@
 // Convolutions and pooling of 8-bit integers.
 #include <gtest/gtest.h>
 
-#include <cmath>
-
-#include "ir/ops/conv.h"
 #include "ir/ops/pool.h"
-#include "support/tensors.h"
 #include "targets.h"
 
 namespace planish::testing {
@@ -14,26 +10,6 @@ namespace {
 using Terms = std::span<const Term>;
 constexpr DType kI8 = DType::kInt8;
 constexpr DType kU8 = DType::kUint8;
-
-// Sums are scaled to about 1. With no quantizer the results are floats, and show a sum that is off by one.
-Step byte_step(const ConvCase& problem, const Quantizer& input, const std::optional<Quantizer>& output = {}) {
-  Step step = conv_step(problem, Precision::kFp32);
-  Conv conv = *step.op.as<Conv>();
-  conv.zero = input.zero;
-  step.inputs[0] = pixels(input.dtype, problem.input);
-  const Tensor weights = random_tensor({kF32, step.inputs[1].shape()}, 1, 127).cast(kI8);
-  const Tensor factors = random_tensor({kF32, {2, problem.filters}}, 2);
-  const auto depth = static_cast<float>(problem.input[1] * problem.window.taps());
-  for (float& scale : factors.as<float>().subspan(problem.filters)) scale = (2 + scale) / 10000 / std::sqrt(depth);
-  step.inputs[1] = constant(weights);
-  step.inputs[2] = constant(factors);
-  for (Operand& result : step.outputs) {
-    if (!output) break;
-    result = pixels(output->dtype, result.shape());
-    conv.quantizers.push_back({output->dtype, output->scale * static_cast<float>(1 + conv.quantizers.size()), output->zero});
-  }
-  return make_step(conv, step.inputs, step.outputs);
-}
 
 void check(const Step& step) {
   for (const std::unique_ptr<Target>& target : integer_targets()) {
@@ -70,20 +46,15 @@ TEST(CpuBytes, StemsReadAnyLayout) {
 }
 
 TEST(CpuBytes, EpiloguesReadResidualsAndQuantise) {
-  const Quantizer stored = {kU8, 0.01F, 90};
-  const std::vector<std::function<Term(Term, Term)>> forms = {
-      [](Term x, Term y) { return maximum(x + y, 0); }, [](Term x, Term y) { return call(Fn::kSilu, x) + y; },
-      [](Term x, Term y) { return call(Fn::kTanh, x) * y; }};
+  const std::vector<std::function<Term(Term, Term)>> forms = {[](Term x, Term y) { return maximum(x + y, 0); },
+                                                              [](Term x, Term y) { return call(Fn::kSilu, x) + y; },
+                                                              [](Term x, Term y) { return call(Fn::kTanh, x) * y; }};
   for (const std::optional<Quantizer>& output : {std::optional<Quantizer>(), {{kI8, 0.02F, 7}}, {{kU8, 0.01F}}}) {
     for (const auto& form : forms) {
-      ConvCase problem = {{2, 16, 9, 10}, 83, square_window(3, 1, 1), 1,
-                          expression(2, [&](Terms x) { return form(x[0], x[1]); })};
+      const ConvCase problem = {
+          {2, 16, 9, 10}, 83, square_window(3, 1, 1), 1, expression(2, [&](Terms x) { return form(x[0], x[1]); })};
       check(byte_step(problem, {kI8}, output));
-      ExprBuilder builder;
-      problem.epilogue = builder.finish(form(builder.input(0, kF32), stored.dequantize(builder.input(1, kU8), kF32)));
-      Step step = byte_step(problem, {kI8}, output);
-      step.inputs.back().dtype = step.inputs.back().logical = kU8;
-      check(step);
+      check(with_quantized_operand(byte_step(problem, {kI8}, output), {kU8, 0.01F, 90}));
     }
     check(byte_step({{1, 16, 9, 9}, 100, Window::unit(2), 1, {}, {5, 64, 31}}, {kU8}, output));
   }

@@ -1,4 +1,5 @@
 #include "ir/ops/matmul.h"
+#include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
 #include "problems.h"
 #include "support/steps.h"
@@ -120,6 +121,33 @@ std::vector<Step> tf32_products() {
       raw_stem({{1, 1, 17, 33}, 11, kThree}, Precision::kTf32),
       make_step(MatMul{}, {matrices, stored(kFloat, matrices.layout.permuted({{0, 2, 1}})), dense(kFloat, {33})},
                 {dense(kFloat, {3, 33, 33})}, Precision::kTf32),
+  };
+}
+
+std::vector<Step> integer_layers() {
+  const Quantizer signed_byte = {DType::kInt8, 0.02F};
+  const Quantizer unsigned_byte = {DType::kUint8, 0.01F};
+  const Quantizer shifted = {DType::kUint8, 0.02F, 90};
+  const auto rough = [](Step step) { return make_step(step.op, step.inputs, step.outputs, Precision::kFp16); };
+  const Operand bytes = pixels(DType::kInt8, {2, 48, 9, 11}, 16);
+  return {
+      byte_step({{2, 64, 9, 11}, 64, kThree}, signed_byte),
+      byte_step({{1, 200, 63, 1}, 255, kOne}, unsigned_byte),
+      byte_step({{1, 5, 17, 7}, 13, kThree, 1, silu_then_add()}, unsigned_byte, signed_byte),
+      byte_step({{1, 128, 17, 19}, 128, square_window(3, 2, 1), 1, silu(), {32, 16, 80}}, signed_byte, shifted),
+      byte_step({{1, 1152, 7, 7}, 64, kThree, 1, silu()}, signed_byte, signed_byte),
+      byte_step({{1, 13, 4, 7, 9}, 24, kCube}, unsigned_byte, unsigned_byte),
+      with_quantized_operand(
+          rough(byte_step({{3, 16, 125, 131}, 32, kThree, 1, silu_then_add()}, signed_byte, signed_byte)), signed_byte),
+      with_quantized_operand(
+          rough(byte_step({{5, 144, 67, 67}, 256, kOne, 1, add_then_relu()}, unsigned_byte, unsigned_byte)), shifted),
+      with_quantized_outputs(raw_stem({{2, 3, 66, 70}, 16, square_window(6, 2, 2), 1, silu()}), signed_byte),
+      with_quantized_outputs(half({{2, 24, 9, 11}, 24, kThree, 24}), shifted),
+      with_quantized_operand(with_quantized_outputs(single({{2, 17, 9, 15}, 72, kThree, 1, silu_then_add()}), shifted),
+                             signed_byte),
+      pool({Pool::Kind::kMax, square_window(5, 1, 2)}, DType::kInt8, {2, 32, 9, 11}),
+      pool({Pool::Kind::kMax, square_window(3, 2, 1)}, DType::kUint8, {2, 16, 9, 11}),
+      make_step(Pointwise{Expr::identity(DType::kInt8)}, {bytes}, {pixels(DType::kInt8, bytes.shape(), 32)}),
   };
 }
 

@@ -19,6 +19,7 @@ std::vector<Step> reductions();
 std::vector<Step> norms();
 std::vector<Step> attentions();
 std::vector<Step> tf32_products();
+std::vector<Step> integer_layers();
 std::vector<Step> lookups();
 std::vector<Step> pipelines();
 std::vector<Step> selections();
@@ -40,6 +41,7 @@ inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_co
                                        {"Norms", norms},
                                        {"Attentions", attentions},
                                        {"Tf32Products", tf32_products},
+                                       {"IntegerLayers", integer_layers},
                                        {"Lookups", lookups},
                                        {"Pipelines", pipelines},
                                        {"Selections", selections}};

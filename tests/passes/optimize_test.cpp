@@ -6,6 +6,7 @@
 
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
+#include "ir/ops/quantize.h"
 #include "support/graphs.h"
 #include "support/tensors.h"
 
@@ -18,10 +19,10 @@ using testing::silu;
 using testing::weights;
 
 // The ops that are left, views aside. The results must not have changed.
-std::string optimized(Graph& graph) {
+std::string optimized(Graph& graph, const Quantization& quantization = {}) {
   const std::vector<Tensor> inputs = testing::random_inputs(graph);
   const std::vector<Tensor> expected = interpret(graph, inputs);
-  optimize(graph);
+  optimize(graph, quantization);
   const std::vector<Tensor> found = interpret(graph, inputs);
   for (size_t i = 0; i < found.size(); ++i)
     EXPECT_LT(testing::relative_error(found[i], expected[i]), 1e-5) << to_string(graph);
@@ -54,6 +55,24 @@ TEST_F(Optimize, AScaleFarFromOneStaysInTheEpilogue) {
     graph.add_output(pointwise(graph, {conv(graph, x, 7)}, [&](std::span<const Term> in) { return in[0] * scale; }));
   ASSERT_EQ(optimized(graph), "Conv Conv Conv");
   for (const Node* node : graph.sorted_nodes()) EXPECT_TRUE(node->op.as<Conv>()->epilogue);
+}
+
+TEST(Integers, AZeroIsSubtractedOrElsePaddedWithAndFolded) {
+  for (const bool subtracts : {true, false}) {
+    Graph graph;
+    const Quantizer quantizer = {DType::kUint8, 0.01F, 90};
+    Value* x = graph.add(Quantize{quantizer}, {graph.add_input("x", {DType::kFloat32, {2, 16, 5, 7}})});
+    const Tensor grid = testing::random_tensor({DType::kFloat32, {8, 16, 3, 3}}, 1, 100).cast(DType::kInt8);
+    const Window window = {{3, 3}, {1, 1}, {1, 1}, {1, 0}, {2, 1}};
+    graph.add_output(
+        graph.add(Conv{window}, {graph.add(Dequantize{quantizer}, {x}),
+                                 graph.add_constant(Constant(grid.cast(DType::kFloat32))), weights(graph, {8})}));
+    EXPECT_EQ(optimized(graph, {.support = {.convs = true, .subtracts_zero = subtracts}}),
+              subtracts ? "Pointwise Conv" : "Pointwise Concat Concat Conv");
+    const Node* integers = graph.sorted_nodes().back();
+    EXPECT_EQ(integers->inputs[0]->dtype(), DType::kUint8);
+    EXPECT_EQ(integers->op.as<Conv>()->zero, subtracts ? 90 : 0);
+  }
 }
 
 TEST_F(Optimize, AJumpIsNoEpilogue) {

@@ -122,7 +122,9 @@ def test_it_names_a_darknet_pair_with_its_batch_and_precision(config, planish, t
 def test_int8_takes_its_table_or_says_why_not(config, planish, tmp_path):
     (tmp_path / "app/net.cfg").write_bytes(darknet_cfg("net width=4 height=2 channels=3", "conv filters=8"))
     (tmp_path / "app/best.weights").write_bytes(darknet_weights(np.ones(32)))
-    path = config("[property]\ncustom-network-config=net.cfg\nmodel-file=best.weights\nnetwork-mode=1\nint8-calib-file=t")
+    path = config(
+        "[property]\ncustom-network-config=net.cfg\nmodel-file=best.weights\nnetwork-mode=1\nint8-calib-file=t"
+    )
     for name, precision, cause in (None, "fp16", "app/t"), ("other", "fp16", "has no scale"), ("input", "int8", ""):
         if name:
             (tmp_path / "app/t").write_text(f"TRT-8601-EntropyCalibration2\n{name}: 3c010204\n")

@@ -140,7 +140,9 @@ def test_a_calibration_cache_gives_int8_but_for_the_layers_that_are_named(trtexe
     for layers, count in ("absent:fp32", 2), ("the*:fp32", 1):
         warnings = trtexec(*flags, "--int8", "--precisionConstraints=obey", f"--layerPrecisions={layers}").stderr
         assert ("no ONNX node has such a name" in warnings) == (count == 2)
-        assert json.loads(planish("bench", "m.plan", "--device=cpu", "--runs=1", "--json").stdout)["int8_count"] == count
+        assert (
+            json.loads(planish("bench", "m.plan", "--device=cpu", "--runs=1", "--json").stdout)["int8_count"] == count
+        )
 
 
 @pytest.mark.parametrize(

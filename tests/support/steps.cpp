@@ -18,7 +18,7 @@ Operand stored(DType dtype, const Layout& layout) {
 }
 
 Operand pixels(DType dtype, const Shape& shape, int64_t first) {
-  Layout layout = Layout::channels_last(shape, round_up(first + shape[1], 8));
+  Layout layout = Layout::channels_last(shape, round_up(first + shape[1], is_byte(dtype) ? 16 : 8));
   layout.offset = first;
   return stored(dtype, layout);
 }
@@ -64,6 +64,39 @@ Step conv_step(const ConvCase& problem, Precision precision) {
     outputs.push_back(pixels(problem.output_type.value_or(dtype), shape));
   }
   return make_step(Conv{problem.window, problem.groups, problem.epilogue, problem.splits}, inputs, outputs, precision);
+}
+
+Step byte_step(const ConvCase& problem, const Quantizer& input, const std::optional<Quantizer>& output) {
+  Step step = conv_step(problem, Precision::kFp32);
+  Conv conv = *step.op.as<Conv>();
+  conv.zero = input.zero;
+  const Tensor factors = random_tensor({DType::kFloat32, {2, problem.filters}}, 2);
+  const auto depth = static_cast<float>(problem.input[1] * problem.window.taps());
+  for (float& scale : factors.as<float>().subspan(problem.filters)) scale = (2 + scale) / 10000 / std::sqrt(depth);
+  step.inputs[0] = pixels(input.dtype, problem.input, 16);
+  step.inputs[1] = constant(random_tensor({DType::kFloat32, step.inputs[1].shape()}, 1, 127).cast(DType::kInt8));
+  step.inputs[2] = constant(factors);
+  step = make_step(conv, step.inputs, step.outputs);
+  return output ? with_quantized_outputs(step, *output) : step;
+}
+
+Step with_quantized_outputs(Step step, const Quantizer& first) {
+  Conv conv = *step.op.as<Conv>();
+  for (Operand& output : step.outputs) {
+    output = pixels(first.dtype, output.shape(), 16);
+    conv.quantizers.push_back({first.dtype, first.scale * static_cast<float>(1 + conv.quantizers.size()), first.zero});
+  }
+  return make_step(conv, step.inputs, step.outputs, step.precision);
+}
+
+Step with_quantized_operand(Step step, const Quantizer& quantizer) {
+  Conv conv = *step.op.as<Conv>();
+  ExprBuilder builder;
+  const std::vector<Term> terms = {builder.input(0, DType::kFloat32),
+                                   quantizer.dequantize(builder.input(1, quantizer.dtype), DType::kFloat32)};
+  conv.epilogue = builder.finish(builder.inline_expr(conv.epilogue.value(), terms));
+  step.inputs.back() = pixels(quantizer.dtype, step.inputs.back().shape(), 16);
+  return make_step(conv, step.inputs, step.outputs, step.precision);
 }
 
 void expect_every_tactic_right(Target& target, const Step& step, const TacticQuery& query) {

@@ -67,7 +67,8 @@ void convert_formats(const TrtexecFlags& flags, Blueprint& blueprint) {
     for (size_t i = 0; !types.empty() && i < tensors.size(); ++i) {
       const DType dtype = types[types.size() == 1 ? 0 : i];
       if (dtype == tensors[i].dtype) continue;
-      if (dtype == DType::kInt8) fail("{}: inputs and outputs cannot be int8, which would need a scale: use fp16 or uint8", flag);
+      if (dtype == DType::kInt8)
+        fail("{}: inputs and outputs cannot be int8, which would need a scale: use fp16 or uint8", flag);
       change(i, dtype);
     }
   };

@@ -30,6 +30,7 @@ struct Part {
   u64 address;  // Where channel 0 would be.
   u32 pitch;    // In bytes.
   int first, end;
+  float gain, shift;  // For bytes: result * gain + shift is 0 for the lowest, and 1 for the highest.
 };
 
 constexpr int kMaxParts = 8;
@@ -70,7 +71,7 @@ struct ConvParams {
   Divisor group_channels, taps_x, taps_y;
   Image input, weights;
   u64 bias;
-  i64 bias_stride;
+  i64 bias_stride;  // For integers, from a bias to its scale.
   EpilogueParams epilogue;
 };
 

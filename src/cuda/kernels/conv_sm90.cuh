@@ -1,8 +1,8 @@
-// Channels-last implicit-GEMM convolution of 16-bit floats or tf32, for sm_90a.
+// Channels-last implicit-GEMM convolution of 8-bit integers, 16-bit floats or tf32, for sm_90a.
 //
 // A CTA owns tile_n output channels and one pixel tile or, if persistent, a series of them. One
 // warp loads input and one loads weights, each through its own mbarrier ring. Consumer warpgroups
-// run wgmma with FP32 accumulators, then the epilogue. K runs over channel chunks and, within each,
+// run wgmma with 32-bit accumulators, then the epilogue. K runs over channel chunks and, within each,
 // filter taps. Padding is TMA's out-of-bounds fill.
 // A small, deep layer has too few tiles to fill the GPU; there a cluster of CTAs may split K.
 // conv_sm90.h explains the tiling.
@@ -51,7 +51,8 @@ class Sm90Conv {
   struct Origin {
     int x, y, n;
   };
-  using Accumulators = float[kBlocks][kTileN / 2];
+  using Sum = SumOf<typename Config::Input>;
+  using Accumulators = Sum[kBlocks][kTileN / 2];
   using Pixels = Pixel[2 * kBlocks];
   using Operands = typename End::Loaded[kBlocks][2][kVectors];
 
@@ -140,13 +141,18 @@ class Sm90Conv {
   PLANISH_DEVICE static int channel_in_tile(int v) { return (4 * v + threadIdx.x % 4) * kWidth; }
   PLANISH_DEVICE static int channel_of(int v) { return blockIdx.x * kTileN + channel_in_tile(v); }
 
+  PLANISH_DEVICE static const Biases<Sum>* biases_of(int v) {
+    const char* first = shared_memory<char>() + kTiling.bias_offset();
+    return reinterpret_cast<const Biases<Sum>*>(first) + channel_in_tile(v) / 4;
+  }
+
   // ---- Producers ----
 
   // Weights are constants, so this warp never waits for the previous layer.
   PLANISH_DEVICE void produce_weights() const {
     // Resident weights arrive a chunk at a time, each in a stage of its own; streamed ones by steps.
     constexpr u32 kPieces = kResident ? kTiling.chunks : kSteps;
-    constexpr u32 kBytes = kSteps / kPieces * kTiling.weight_step_bytes(), kBiasBytes = 4 * kTileN;
+    constexpr u32 kBytes = kSteps / kPieces * kTiling.weight_step_bytes(), kBiasBytes = kTiling.bias_bytes();
     const u64 source = params_.weights + u64(blockIdx.x * kSplits + split_) * kPieces * kBytes;
 
     // The bias rides on the first stage.
@@ -248,20 +254,23 @@ class Sm90Conv {
     multiply(sums, 0, 0, warp_ / 4);
 #pragma unroll
     for (int item = 0; item < 2 * kVectors; ++item) {
-      const float* s = sums[0] + item / 2 * 8 + item % 2 * 2;
+      const Sum* s = sums[0] + item / 2 * 8 + item % 2 * 2;
       const u32 owner = address_in(item % kSplits, base_);
-      send(owner + 16 * slot(split_, item / kSplits), {s[0], s[1], s[4], s[5]}, owner + (received_ - base_));
+      send(owner + 16 * slot(split_, item / kSplits), {float(s[0]), float(s[1]), float(s[4]), float(s[5])},
+           owner + (received_ - base_));
     }
     barrier_wait(received_, 0);
 #pragma unroll
     for (int i = 0; i < kOwned; ++i) {
-      float4 sum = shared_memory<float4>()[kTiling.bias_offset() / 16 + channel_in_tile(vector_of(i)) / 4];
+      float4 sum = shared_memory<float4>()[slot(0, i)];
 #pragma unroll
-      for (int sender = 0; sender < kSplits; ++sender) {
+      for (int sender = 1; sender < kSplits; ++sender) {
         const float4 part = shared_memory<float4>()[slot(sender, i)];
         sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
       }
-      const float results[] = {sum.x, sum.y, sum.z, sum.w};
+      const Biases<Sum> bias = biases_of(vector_of(i))[0];
+      const float results[] = {bias.added_to(sum.x, 0), bias.added_to(sum.y, 1), bias.added_to(sum.z, 2),
+                               bias.added_to(sum.w, 3)};
       End::hold_until(params_.epilogue, operands[i], sum.x);
       End::finish(params_.epilogue, pixel, channel_of(vector_of(i)), results, operands[i]);
     }
@@ -337,19 +346,21 @@ class Sm90Conv {
   PLANISH_DEVICE void store(const Accumulators& sums, Operands& operands, const Pixels& pixels) const {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {  // Outermost, so that few biases are live.
-      struct alignas(16) Biases {
-        float values[kWidth];
-      };
-      const Biases bias = shared_memory<Biases>()[(kTiling.bias_offset() / 4 + channel_in_tile(v)) / kWidth];
+      float results[2 * kBlocks][kWidth];
+#pragma unroll
+      for (int first = 0; first < kWidth; first += 4) {
+        const Biases<Sum> bias = biases_of(v)[first / 4];
+#pragma unroll
+        for (int i = 0; i < 8 * kBlocks; ++i) {
+          const int row = i / 4, c = first + i % 4;
+          results[row][c] = bias.added_to(sums[row / 2][2 * kWidth * v + c / 2 * 4 + row % 2 * 2 + c % 2], c);
+        }
+      }
 #pragma unroll
       for (int row = 0; row < 2 * kBlocks; ++row) {
         const int b = row / 2, half = row % 2;
-        float results[kWidth];
-#pragma unroll
-        for (int c = 0; c < kWidth; ++c)
-          results[c] = sums[b][2 * kWidth * v + c / 2 * 4 + 2 * half + c % 2] + bias.values[c];
-        End::hold_until(params_.epilogue, operands[b][half][v], results[0]);
-        End::finish(params_.epilogue, pixels[row], channel_of(v), results, operands[b][half][v]);
+        End::hold_until(params_.epilogue, operands[b][half][v], results[row][0]);
+        End::finish(params_.epilogue, pixels[row], channel_of(v), results[row], operands[b][half][v]);
       }
     }
   }

@@ -59,7 +59,8 @@ struct Sm90Tiling {
   constexpr int bias_offset() const {
     return weight_offset() + (resident() ? steps() : weight_stages) * weight_step_bytes();
   }
-  constexpr int inbox_offset() const { return bias_offset() + tile_n * 4; }
+  constexpr int bias_bytes() const { return tile_n * (element_bytes == 1 ? 8 : 4); }  // With the scales of integers.
+  constexpr int inbox_offset() const { return bias_offset() + bias_bytes(); }
   constexpr int inbox_bytes() const { return splits > 1 ? tile_blocks() * kBlockPixels * tile_n * 4 : 0; }
   constexpr int barrier_offset() const { return inbox_offset() + inbox_bytes(); }
   constexpr int shared_bytes() const {

@@ -96,6 +96,8 @@ struct BFloat16 {
 template <class T>
 constexpr bool kNarrow = kSame<T, Half> || kSame<T, BFloat16>;
 template <class T>
+constexpr bool kByte = kSame<T, u8> || kSame<T, i8>;
+template <class T>
 constexpr bool kReal = kSame<T, float> || kSame<T, double>;
 // What arithmetic on a stored type is done in.
 template <class T>
@@ -178,20 +180,30 @@ PLANISH_DEVICE T load_if(bool valid, const T* from) {
   return value;
 }
 
-// Adjacent floats of any of the three kinds, 8 bytes or a multiple of 16, as they lie in memory. Loads and stores are
-// predicated rather than branched around, so that the compiler can interleave the work on several vectors.
+// A float this large has whole numbers in its lowest bits. That converts bytes four times as fast as cvt does.
+constexpr float kWhole = 0x1p23F;
+
+// Adjacent bytes or floats of any of the three kinds, 4 or 8 bytes or a multiple of 16, as they lie in memory. Loads
+// and stores are predicated rather than branched around, so that the compiler can interleave the work on several
+// vectors.
 template <class T, int kCount>
 struct Vector {
   static constexpr int kWords = kCount * sizeof(T) / 4;
-  static_assert(kWords == 2 || kWords % 4 == 0);
+  static_assert(kWords == 1 || kWords == 2 || kWords % 4 == 0);
+  static constexpr u32 kSigns = kSame<T, i8> ? 0x80808080 : 0;
   u32 words[kWords];
 
+  // Bytes are given from 0 for the lowest to 1 for the highest.
   PLANISH_DEVICE static Vector of(const float (&values)[kCount]) {
     Vector vector;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       if constexpr (kNarrow<T>) {
         vector.words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
+      } else if constexpr (kByte<T>) {
+        const auto whole = [&](int byte) { return __float_as_uint(fmaf(values[4 * i + byte], 255, kWhole)); };
+        const u32 low = __byte_perm(whole(0), whole(1), 0x40), high = __byte_perm(whole(2), whole(3), 0x40);
+        vector.words[i] = __byte_perm(low, high, 0x5410) ^ kSigns;
       } else {
         vector.words[i] = __float_as_uint(values[i]);
       }
@@ -204,6 +216,9 @@ struct Vector {
       u16 halves[2];
       asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(words[i / 2]));
       return widen(T{halves[i % 2]});
+    } else if constexpr (kByte<T>) {
+      const u32 whole = __byte_perm(words[i / 4] ^ kSigns, __float_as_uint(kWhole), 0x7650 + i % 4);
+      return __uint_as_float(whole) - (kWhole + kSigns % 256);
     } else {
       return __uint_as_float(words[i]);
     }
@@ -215,7 +230,11 @@ struct Vector {
     u32* w = vector.words;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) w[i] = fill;
-    if constexpr (kWords == 2) {
+    if constexpr (kWords == 1) {
+      asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.u32 %0, [%1];}"
+                   : "+r"(w[0])
+                   : "l"(address), "r"(u32(valid)));
+    } else if constexpr (kWords == 2) {
       asm volatile("{.reg .pred p; setp.ne.u32 p, %3, 0; @p ld.global.v2.u32 {%0, %1}, [%2];}"
                    : "+r"(w[0]), "+r"(w[1])
                    : "l"(address), "r"(u32(valid)));
@@ -231,7 +250,10 @@ struct Vector {
 
   PLANISH_DEVICE void store(u64 address, bool valid) const {
     const u32* w = words;
-    if constexpr (kWords == 2) {
+    if constexpr (kWords == 1) {
+      asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%1], %0;}" ::"r"(w[0]), "l"(address),
+                   "r"(u32(valid)));
+    } else if constexpr (kWords == 2) {
       asm volatile("{.reg .pred p; setp.ne.u32 p, %3, 0; @p st.global.v2.u32 [%2], {%0, %1};}" ::"r"(w[0]), "r"(w[1]),
                    "l"(address), "r"(u32(valid)));
     } else {

@@ -21,6 +21,27 @@ struct Position {
       : x(p.out_x.peel(pixel)), y(p.out_y.peel(pixel)), z(p.out_z.peel(pixel)), n(pixel) {}
 };
 
+// What tensor cores add products of T up in.
+template <class T>
+using SumOf = If<kByte<T>, int, float>;
+
+// What turns the sums of four adjacent channels into results. pack_bias() makes an array of these.
+template <class Sum>
+struct alignas(16) Biases {
+  float values[4];
+
+  PLANISH_DEVICE float added_to(float sum, int channel) const { return sum + values[channel % 4]; }
+};
+
+template <>
+struct alignas(16) Biases<int> {
+  float values[4], scales[4];
+
+  PLANISH_DEVICE float added_to(float sum, int channel) const {
+    return fmaf(sum, scales[channel % 4], values[channel % 4]);
+  }
+};
+
 template <class Config, class = typename Config::Operands, class = typename Config::Parts>
 class Epilogue;
 
@@ -74,15 +95,23 @@ class Epilogue<Config, List<Operands...>, List<Parts...>> {
     const u64 address = part.address + u64(pixel.index) * part.pitch + channel * i64(sizeof(T));
     const bool reached = pixel.valid && (sizeof...(Parts) == 1 || channel >= part.first);
     const bool whole = !Config::kBounded || channel + kWidth <= part.end;
+    Sum values[kWidth];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i)
+      values[i] = kByte<T> ? __saturatef(fmaf(results[i], part.gain, part.shift)) : results[i];
+    const auto element = [&](int i) {
+      if constexpr (kByte<T>) return T(__float2int_rn(255 * values[i]) - (kSame<T, i8> ? 128 : 0));
+      return convert<T>(values[i]);
+    };
     if constexpr (kWidth > 1) {
-      Vector<T, kWidth>::of(results).store(address, reached && whole);
+      Vector<T, kWidth>::of(values).store(address, reached && whole);
     } else if (reached && whole) {
-      *global<T>(address) = convert<T>(results[0]);
+      *global<T>(address) = element(0);
     }
     if constexpr (Config::kRagged) {
 #pragma unroll
       for (int i = 0; i < kWidth - 1; ++i)
-        if (reached && !whole && channel + i < part.end) global<T>(address)[i] = convert<T>(results[i]);
+        if (reached && !whole && channel + i < part.end) global<T>(address)[i] = element(i);
     }
   }
 };

@@ -1,4 +1,4 @@
-// Convolutions and matrix products of 16-bit floats or tf32 on mma.sync: any groups, up to three axes.
+// Convolutions and matrix products of 8-bit integers, 16-bit floats or tf32 on mma.sync: any groups, up to three axes.
 //
 // Slices of both factors pass through a ring in shared memory as rows of 128 bytes, whose eight vectors are
 // permuted by the row's number so that neither the copies nor ldmatrix meet bank conflicts.
@@ -9,10 +9,10 @@
 
 namespace planish::cuda {
 
-// The first `count` elements of the vector at an address.
+// The first `count` elements of the vector at an address. A stray byte after an odd count meets a weight of zero.
 template <class T>
 PLANISH_DEVICE Span span_of(u64 address, int count) {
-  return {address, min(int(16 / sizeof(T)), count) * int(sizeof(T) / 2)};
+  return {address, (min(int(16 / sizeof(T)), count) * int(sizeof(T)) + 1) / 2};
 }
 
 // Each tap's channels are padded to whole vectors, and the weights packed as [filter][tap][channel].
@@ -38,11 +38,15 @@ struct ConvSpans : ConvProblem<Config> {
 
   PLANISH_DEVICE void finish(u32 row, u32 column, float (&sums)[kWidth]) const {
     const int filter = group_ * p_.extents.columns + column;
-    const float4* bias = global<float4>(p_.bias) + filter / 4;
+    using Bias = Biases<typename Config::Sum>;
 #pragma unroll
-    for (int i = 0; i < kWidth; i += 4) {
-      const float4 four = __ldg(bias + i / 4);
-      sums[i] += four.x, sums[i + 1] += four.y, sums[i + 2] += four.z, sums[i + 3] += four.w;
+    for (int first = 0; first < kWidth; first += 4) {
+      float4 parts[sizeof(Bias) / 16];
+#pragma unroll
+      for (int i = 0; i < sizeof(Bias) / 16; ++i)
+        parts[i] = __ldg(global<float4>(p_.bias + (filter + first) / 4 * sizeof(Bias)) + i);
+#pragma unroll
+      for (int c = first; c < first + 4; ++c) sums[c] = reinterpret_cast<const Bias&>(parts).added_to(sums[c], c);
     }
     const Pixel pixel{row, row < p_.extents.rows && column < p_.extents.columns};
     Epilogue<Config>::finish(p_.epilogue, pixel, filter, sums, Epilogue<Config>::prefetch(p_.epilogue, pixel, filter));
@@ -85,7 +89,7 @@ class MmaProduct {
   static constexpr int kRun = 16 / sizeof(Input), kDepth = 8 * kRun;  // Elements of a vector, and of a slice.
   static constexpr int kRowBytes = kMmaRowBytes, kStageBytes = (kTileM + kTileN) * kRowBytes;
   static_assert(!Problem::kTransposed || kTileN == kDepth, "a slice has the same shape either way");
-  using Sums = float[kWarpM / 16][kWarpN / 2];
+  using Sums = typename Config::Sum[kWarpM / 16][kWarpN / 2];
 
  public:
   using Params = typename Problem::Params;

@@ -54,10 +54,16 @@ class ConvProblem {
 
   PLANISH_DEVICE void finish(u32 row, u32 column, const Sum* products) const {
     const int filter = group_ * p_.extents.columns + column;
-    Sum sums[Config::kWidth];
+    const auto* bias = global<typename Config::Bias>(p_.bias);
+    If<kReal<Sum>, Sum, float> sums[Config::kWidth];
 #pragma unroll
-    for (int i = 0; i < Config::kWidth; ++i)
-      sums[i] = products[i] + widen(global<typename Config::Bias>(p_.bias)[(filter + i) * p_.bias_stride]);
+    for (int i = 0; i < Config::kWidth; ++i) {
+      if constexpr (kReal<Sum>) {
+        sums[i] = products[i] + widen(bias[(filter + i) * p_.bias_stride]);
+      } else {
+        sums[i] = fmaf(products[i], bias[filter + i + p_.bias_stride], bias[filter + i]);
+      }
+    }
     const Pixel pixel{row, true};
     Epilogue<Config>::finish(p_.epilogue, pixel, filter, sums, Epilogue<Config>::prefetch(p_.epilogue, pixel, filter));
   }

@@ -40,6 +40,31 @@ PLANISH_DEVICE void warp_mma(float* d, uint4 a, u32 b0, u32 b1) {
 #endif
 }
 
+// The same for bytes of either kind in a, and signed ones in b.
+template <class T>
+PLANISH_DEVICE void warp_mma(int* d, uint4 a, u32 b0, u32 b1) {
+#if PLANISH_ARCH >= 800
+#define PLANISH_BYTE_MMA(type)                  \
+  "mma.sync.aligned.m16n8k32.row.col.s32." type \
+  ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+#else
+#define PLANISH_QUARTER(type, d, a, b) \
+  "mma.sync.aligned.m8n8k16.row.col.s32." type ".s8.s32 " d ", " a ", " b ", " d ";"
+#define PLANISH_HALF(type, upper, lower, b) \
+  PLANISH_QUARTER(type, "{%0, %1}", upper, b) PLANISH_QUARTER(type, "{%2, %3}", lower, b)
+#define PLANISH_BYTE_MMA(type) PLANISH_HALF(type, "{%4}", "{%5}", "{%8}") PLANISH_HALF(type, "{%6}", "{%7}", "{%9}")
+#endif
+#define PLANISH_MULTIPLY_BYTES(type)                   \
+  asm(PLANISH_BYTE_MMA(type)                           \
+      : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]) \
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
+  if constexpr (kSame<T, i8>) {
+    PLANISH_MULTIPLY_BYTES("s8");
+  } else {
+    PLANISH_MULTIPLY_BYTES("u8");
+  }
+}
+
 // Four matrices of 8 x 8 elements, each lane giving the address of one row.
 template <bool kTransposed>
 PLANISH_DEVICE uint4 load_matrices(u32 address) {

@@ -120,10 +120,16 @@ PLANISH_DEVICE void mma_wait() {
 }
 
 // Keeps the compiler from moving reads of an accumulator above mma_wait().
-template <int kCount>
-PLANISH_DEVICE void pin_registers(float (&d)[kCount]) {
+template <class Sum, int kCount>
+PLANISH_DEVICE void pin_registers(Sum (&d)[kCount]) {
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
+  for (int i = 0; i < kCount; ++i) {
+    if constexpr (kSame<Sum, float>) {
+      asm volatile("" : "+f"(d[i])::"memory");
+    } else {
+      asm volatile("" : "+r"(d[i])::"memory");
+    }
+  }
 }
 
 // clang-format off
@@ -132,35 +138,40 @@ PLANISH_DEVICE void pin_registers(float (&d)[kCount]) {
 #define PLANISH_TO_59 PLANISH_TO_29 PLANISH_TEN(3) PLANISH_TEN(4) PLANISH_TEN(5)
 #define PLANISH_TO_89 PLANISH_TO_59 PLANISH_TEN(6) PLANISH_TEN(7) PLANISH_TEN(8)
 #define PLANISH_TO_119 PLANISH_TO_89 PLANISH_TEN(9) PLANISH_TEN(10) PLANISH_TEN(11)
-#define PLANISH_D4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define PLANISH_D16(i) PLANISH_D4(i), PLANISH_D4(i + 4), PLANISH_D4(i + 8), PLANISH_D4(i + 12)
-#define PLANISH_D32(i) PLANISH_D16(i), PLANISH_D16(i + 16)
-#define PLANISH_D64(i) PLANISH_D32(i), PLANISH_D32(i + 32)
+// The first n accumulators from i on, under the constraint c.
+#define PLANISH_D8(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3]), c(d[i + 4]), c(d[i + 5]), c(d[i + 6]), c(d[i + 7])
+#define PLANISH_D16(c, i) PLANISH_D8(c, i), PLANISH_D8(c, i + 8)
+#define PLANISH_D24(c, i) PLANISH_D16(c, i), PLANISH_D8(c, i + 16)
+#define PLANISH_D32(c, i) PLANISH_D16(c, i), PLANISH_D16(c, i + 16)
+#define PLANISH_D48(c, i) PLANISH_D32(c, i), PLANISH_D16(c, i + 32)
+#define PLANISH_D64(c, i) PLANISH_D32(c, i), PLANISH_D32(c, i + 32)
+#define PLANISH_D96(c, i) PLANISH_D64(c, i), PLANISH_D32(c, i + 64)
+#define PLANISH_D128(c, i) PLANISH_D64(c, i), PLANISH_D64(c, i + 64)
 
-#define PLANISH_MMA(n, k, type, transposes, d_list, ab_list, flag, ...)                                       \
-  asm volatile("{.reg .pred p; setp.ne.u32 p, " flag ", 0;\n"                                                 \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k" #k ".f32." type "." type " {" d_list "}, " ab_list  \
-               ", p, 1, 1" transposes ";}" : __VA_ARGS__ : "l"(a), "l"(b), "r"(u32(accumulate)))
+#define PLANISH_MMA(n, form, options, c, D, d_list, ab_list, flag)                                      \
+  asm volatile("{.reg .pred p; setp.ne.u32 p, " flag ", 0;\n"                                           \
+               "wgmma.mma_async.sync.aligned.m64n" #n form " {" d_list "}, " ab_list ", p" options ";}" \
+               : D(c, 0) : "l"(a), "l"(b), "r"(u32(accumulate)))
 
 // d[64 x n] = a[64 x k] * b[n x k]^T (+ d), with operands of type T in shared memory; k elements are 32 bytes.
-#define PLANISH_DEFINE_MMA(n, ...)                                                            \
-  template <class T>                                                                          \
-  PLANISH_DEVICE void mma(float (&d)[n / 2], u64 a, u64 b, bool accumulate) {                 \
-    if constexpr (kSame<T, Half>) PLANISH_MMA(n, 16, "f16", ", 0, 0", __VA_ARGS__);           \
-    else if constexpr (kSame<T, BFloat16>) PLANISH_MMA(n, 16, "bf16", ", 0, 0", __VA_ARGS__); \
-    else PLANISH_MMA(n, 8, "tf32", "", __VA_ARGS__);                                          \
+// Beside bytes of either kind, b is signed.
+#define PLANISH_DEFINE_MMA(n, ...)                                                                                \
+  template <class T, class Sum>                                                                                   \
+  PLANISH_DEVICE void mma(Sum (&d)[n / 2], u64 a, u64 b, bool accumulate) {                                       \
+    if constexpr (kSame<T, Half>) PLANISH_MMA(n, "k16.f32.f16.f16", ", 1, 1, 0, 0", "+f", __VA_ARGS__);           \
+    else if constexpr (kSame<T, BFloat16>) PLANISH_MMA(n, "k16.f32.bf16.bf16", ", 1, 1, 0, 0", "+f", __VA_ARGS__); \
+    else if constexpr (kSame<T, i8>) PLANISH_MMA(n, "k32.s32.s8.s8", "", "+r", __VA_ARGS__);                      \
+    else if constexpr (kSame<T, u8>) PLANISH_MMA(n, "k32.s32.u8.s8", "", "+r", __VA_ARGS__);                      \
+    else PLANISH_MMA(n, "k8.f32.tf32.tf32", ", 1, 1", "+f", __VA_ARGS__);                                         \
   }
-PLANISH_DEFINE_MMA(16, "%0,%1,%2,%3,%4,%5,%6,%7", "%8,%9", "%10", PLANISH_D4(0), PLANISH_D4(4))
-PLANISH_DEFINE_MMA(32, PLANISH_TEN() "%10,%11,%12,%13,%14,%15", "%16,%17", "%18", PLANISH_D16(0))
-PLANISH_DEFINE_MMA(48, PLANISH_TEN() PLANISH_TEN(1) "%20,%21,%22,%23", "%24,%25", "%26",
-                   PLANISH_D16(0), PLANISH_D4(16), PLANISH_D4(20))
-PLANISH_DEFINE_MMA(64, PLANISH_TO_29 "%30,%31", "%32,%33", "%34", PLANISH_D32(0))
-PLANISH_DEFINE_MMA(96, PLANISH_TO_29 PLANISH_TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47", "%48,%49", "%50",
-                   PLANISH_D32(0), PLANISH_D16(32))
-PLANISH_DEFINE_MMA(128, PLANISH_TO_59 "%60,%61,%62,%63", "%64,%65", "%66", PLANISH_D64(0))
-PLANISH_DEFINE_MMA(192, PLANISH_TO_89 "%90,%91,%92,%93,%94,%95", "%96,%97", "%98", PLANISH_D64(0), PLANISH_D32(64))
-PLANISH_DEFINE_MMA(256, PLANISH_TO_119 "%120,%121,%122,%123,%124,%125,%126,%127",
-                   "%128,%129", "%130", PLANISH_D64(0), PLANISH_D64(64))
+PLANISH_DEFINE_MMA(16, PLANISH_D8, "%0,%1,%2,%3,%4,%5,%6,%7", "%8,%9", "%10")
+PLANISH_DEFINE_MMA(32, PLANISH_D16, PLANISH_TEN() "%10,%11,%12,%13,%14,%15", "%16,%17", "%18")
+PLANISH_DEFINE_MMA(48, PLANISH_D24, PLANISH_TEN() PLANISH_TEN(1) "%20,%21,%22,%23", "%24,%25", "%26")
+PLANISH_DEFINE_MMA(64, PLANISH_D32, PLANISH_TO_29 "%30,%31", "%32,%33", "%34")
+PLANISH_DEFINE_MMA(96, PLANISH_D48, PLANISH_TO_29 PLANISH_TEN(3) "%40,%41,%42,%43,%44,%45,%46,%47", "%48,%49", "%50")
+PLANISH_DEFINE_MMA(128, PLANISH_D64, PLANISH_TO_59 "%60,%61,%62,%63", "%64,%65", "%66")
+PLANISH_DEFINE_MMA(192, PLANISH_D96, PLANISH_TO_89 "%90,%91,%92,%93,%94,%95", "%96,%97", "%98")
+PLANISH_DEFINE_MMA(256, PLANISH_D128, PLANISH_TO_119 "%120,%121,%122,%123,%124,%125,%126,%127", "%128,%129", "%130")
 // clang-format on
 
 }  // namespace planish::cuda

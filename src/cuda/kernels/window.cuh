@@ -117,10 +117,18 @@ struct MaxPool : Sweep<Config> {
   using Base::kRun, Base::kSpan, Base::kWidth;
   using typename Base::Channels;
   using typename Base::Input;
-  static constexpr u32 kLowest = kSame<Input, Half> ? 0xfc00fc00 : kSame<Input, BFloat16> ? 0xff80ff80 : 0xff800000;
+  static constexpr u32 kLowest = kByte<Input>             ? Channels::kSigns
+                                 : kSame<Input, Half>     ? 0xfc00fc00
+                                 : kSame<Input, BFloat16> ? 0xff80ff80
+                                                          : 0xff800000;
 
   PLANISH_DEVICE static Channels larger(Channels a, const Channels& b) {
-    if constexpr (kNarrow<Input> && PLANISH_ARCH >= 800) {
+    if constexpr (kByte<Input>) {
+#pragma unroll
+      for (int i = 0; i < Channels::kWords; ++i)
+        a.words[i] = kSame<Input, i8> ? __vmaxs4(a.words[i], b.words[i]) : __vmaxu4(a.words[i], b.words[i]);
+      return a;
+    } else if constexpr (kNarrow<Input> && PLANISH_ARCH >= 800) {
 #pragma unroll
       for (int i = 0; i < Channels::kWords; ++i) {
         if constexpr (kSame<Input, Half>) {

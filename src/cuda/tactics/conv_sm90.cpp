@@ -32,9 +32,10 @@ Memory pack_swizzled(const Step& step, WeightStore& store, const Sm90Layer& laye
 // The input as TMA sees it, innermost first: {c, x, y, n}, or {c, pixel} for a matrix.
 void encode_input_map(TensorMap& map, const std::byte* address, const Geometry& g, uint64_t pitch,
                       const Sm90Tiling& t) {
+  constexpr int kUint8 = 0;
   constexpr int kUint16 = 1;  // Zero bits fill either kind of float.
   constexpr int kTf32 = 11;   // TMA rounds floats to it, where the tensor cores would cut them.
-  const int type = t.element_bytes == 2 ? kUint16 : kTf32;
+  const int type = t.element_bytes == 1 ? kUint8 : t.element_bytes == 2 ? kUint16 : kTf32;
   const uint64_t pixel = pitch * t.element_bytes;
   const int64_t used = int64_t{g.channels} * t.element_bytes;
   const bool matrix = t.mode == InputMode::kMatrix;
@@ -83,7 +84,8 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
 
 Candidate sm90_tactic(const Step& step, const Sm90Layer& layer, const Sm90Tiling& tiling,
                       const EpilogueForm& epilogue) {
-  const int width = tiling.splits > 1 || tiling.tile_n % 32 != 0 ? 4 : epilogue.natural_width();
+  const int widest = epilogue.writes_runs_of_bytes() && tiling.tile_n % 64 == 0 ? 16 : epilogue.natural_width();
+  const int width = tiling.splits > 1 || tiling.tile_n % 32 != 0 ? 4 : widest;
   const auto set_up = [=, &step](SingleLaunch<Sm90Params>& kernel, WeightStore& store) {
     const Geometry& g = layer.geometry;
     kernel.shape = {{static_cast<unsigned>(layer.filter_tiles(tiling)), static_cast<unsigned>(layer.ctas(tiling)),

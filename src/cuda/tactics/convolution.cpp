@@ -14,7 +14,7 @@ static_assert(kMaxEpilogueOperands + 1 >= kMaxExprInputs);
 // The pitch of an operand whose runs of 8 channels are aligned vectors; 0 if all pixels share them.
 std::optional<int64_t> vector_pitch(const Operand& operand) {
   const Layout& layout = operand.layout;
-  if (!computes_as_float32(operand.dtype) || layout.shape[1] % 8 != 0 || layout.strides[1] != 1) return std::nullopt;
+  if (!has_vectors(operand.dtype) || layout.shape[1] % 8 != 0 || layout.strides[1] != 1) return std::nullopt;
   bool shared = true;
   for (int axis = 0; axis < layout.rank(); ++axis)
     shared = shared && (axis == 1 || layout.shape[axis] == 1 || layout.strides[axis] == 0);
@@ -31,6 +31,7 @@ std::optional<Geometry> geometry_of(const Step& step) {
   const auto* conv = step.op.as<Conv>();
   const auto* pool = step.op.as<Pool>();
   if (!conv && !pool) return std::nullopt;
+  if (conv && conv->zero != 0) return std::nullopt;
   const Window& window = conv ? conv->window : pool->window;
   if (window.rank() > 3 || window.taps() > kMaxIndex || step.outputs.size() > kMaxParts ||
       step.inputs.size() > Conv::kOperands + kMaxEpilogueOperands)
@@ -54,9 +55,11 @@ Image image_of(const Layout& layout) {
   return {0, spatial(0), spatial(1), spatial(2), layout.strides[0], layout.strides[1]};
 }
 
+DType factor_type(const Step& step) { return is_byte(step.inputs[0].dtype) ? DType::kInt8 : step.inputs[0].dtype; }
+
 bool has_packable_weights(const Step& step) {
   return step.op.as<Conv>() && step.inputs[1].constant && step.inputs[2].constant &&
-         computes_as_float32(step.inputs[0].dtype) && step.inputs[0].layout.count() > 0;
+         has_vectors(step.inputs[0].dtype) && step.inputs[0].layout.count() > 0;
 }
 
 WeightPacker::WeightPacker(const Operand& weights, const Tensor& elements, int64_t count)
@@ -84,7 +87,7 @@ Memory pack_weights(const Step& step, WeightStore& store, std::string_view packi
 
 Memory pack_factors(const Step& step, WeightStore& store, std::string_view packing, int64_t count,
                     const std::function<void(WeightPacker&)>& pack) {
-  const DType dtype = activation_type(step.precision);
+  const DType dtype = is_byte(step.inputs[0].dtype) ? DType::kInt8 : activation_type(step.precision);
   return pack_weights(step, store, packing, dtype, count, [&](WeightPacker& packer) {
     pack(packer);
     if (dtype != DType::kFloat32) return;
@@ -98,9 +101,15 @@ Memory pack_bias(const Step& step, WeightStore& store) {
   const Operand& bias = step.inputs[2];
   PLANISH_ASSERT(bias.constant);
   return store.get(*bias.constant, "padded bias " + to_string(bias.layout), [&](const Tensor& elements) {
-    Tensor padded = Tensor::zeros({DType::kFloat32, {bias.layout.count() + kWidestTile}});
-    copy_strided(elements.cast(DType::kFloat32).data(), bias.layout, padded.data(), Layout::dense(bias.shape()),
+    const int64_t filters = bias.shape().back();
+    const int64_t rows = bias.layout.count() / filters;
+    const Tensor dense({DType::kFloat32, bias.shape()});
+    copy_strided(elements.cast(DType::kFloat32).data(), bias.layout, dense.data(), Layout::dense(bias.shape()),
                  sizeof(float));
+    Tensor padded = Tensor::zeros({DType::kFloat32, {rows * (filters + kWidestTile + 4)}});
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t i = 0; i < filters; ++i)
+        padded.as<float>()[(i / 4 * rows + row) * 4 + i % 4] = dense.as<float>()[row * filters + i];
     return padded;
   });
 }
@@ -122,8 +131,13 @@ bool EpilogueForm::allows(int width) const {
 }
 
 int EpilogueForm::natural_width() const {
-  const auto narrow = [](const Operand& output) { return size_of(output.dtype) == 2; };
+  const auto narrow = [](const Operand& output) { return size_of(output.dtype) <= 2; };
   return std::all_of(step_->outputs.begin(), step_->outputs.end(), narrow) ? 8 : 4;
+}
+
+bool EpilogueForm::writes_runs_of_bytes() const {
+  return std::ranges::all_of(
+      step_->outputs, [](const Operand& output) { return is_byte(output.dtype) && output.shape()[1] % 16 == 0; });
 }
 
 int EpilogueForm::prefetched_bytes() const {
@@ -134,7 +148,9 @@ int EpilogueForm::prefetched_bytes() const {
 
 void EpilogueForm::describe(Source& source, int width, int tile) const {
   const auto* conv = step_->op.as<Conv>();
-  const Expr expr = conv && conv->epilogue ? *conv->epilogue : Expr::identity(step_->outputs[0].logical);
+  const DType result = step_->outputs[0].logical;
+  const Expr expr =
+      conv && conv->epilogue ? *conv->epilogue : Expr::identity(is_byte(result) ? DType::kFloat32 : result);
   source.constant("kWidth", width).constant("kBounded", channels_ % tile != 0 || step_->outputs.size() > 1);
   source.constant("kRagged", channels_ % width != 0);
   source.type("Operands", slots(operands(), 0, vectors_)).type("Parts", slots(step_->outputs, 0));
@@ -142,14 +158,20 @@ void EpilogueForm::describe(Source& source, int width, int tile) const {
 }
 
 EpilogueParams EpilogueForm::params() const {
+  const auto* conv = step_->op.as<Conv>();
   EpilogueParams params{.channels = channels_};
   int first = 0;
   for (size_t i = 0; i < step_->outputs.size(); ++i) {
     const Operand& output = step_->outputs[i];
     const std::optional<int64_t> pitch = output.layout.pixel_pitch();
     PLANISH_ASSERT(pitch);
-    params.parts[i] = {0, static_cast<u32>(*pitch * size_of(output.dtype)), first,
-                       first + static_cast<int>(output.shape()[1])};
+    const Quantizer quantizer = conv && !conv->quantizers.empty() ? conv->quantizers[i] : Quantizer{output.dtype};
+    params.parts[i] = {0,
+                       static_cast<u32>(*pitch * size_of(output.dtype)),
+                       first,
+                       first + static_cast<int>(output.shape()[1]),
+                       static_cast<float>(1 / (255.0 * quantizer.scale)),
+                       static_cast<float>(quantizer.zero - quantizer.lowest()) / 255};
     first = params.parts[i].end;
   }
   const Shape& shape = step_->outputs[0].shape();

@@ -7,11 +7,15 @@
 
 namespace planish::cuda {
 
-// Nothing if the step is no Conv or Pool, or has more than three spatial axes or kMaxParts outputs.
+// Nothing if the step is no Conv or Pool, or has more than three spatial axes or kMaxParts outputs, or a zero.
 std::optional<Geometry> geometry_of(const Step& step);
 Image image_of(const Layout& layout);
 
-// Whether the weights and the bias of a Conv can be packed, and its input is floats of at most 32 bits, and not empty.
+// Whether kernels have a Vector of it.
+inline bool has_vectors(DType dtype) { return computes_as_float32(dtype) || is_byte(dtype); }
+// Of the weights that meet a Conv's input.
+DType factor_type(const Step& step);
+// Whether the weights and the bias of a Conv can be packed, and its input has vectors, and is not empty.
 bool has_packable_weights(const Step& step);
 inline constexpr uint32_t kWeightsAndBias = 0b110;
 
@@ -36,10 +40,10 @@ class WeightPacker {
 // The weights of a Conv as `count` elements of `dtype`, zero where `pack` puts none. `packing` names the arrangement.
 Memory pack_weights(const Step& step, WeightStore& store, std::string_view packing, DType dtype, int64_t count,
                     const std::function<void(WeightPacker&)>& pack);
-// The same for tensor cores: of the precision's type, and rounded to tf32 if that is float32.
+// The same for tensor cores: int8 or of the precision's type, and rounded to tf32 if that is float32.
 Memory pack_factors(const Step& step, WeightStore& store, std::string_view packing, int64_t count,
                     const std::function<void(WeightPacker&)>& pack);
-// In float32, with zeros up to a multiple of any tile.
+// An array of Biases, with zeros up to a multiple of any tile.
 Memory pack_bias(const Step& step, WeightStore& store);
 
 // How a kernel finishes the results of a Conv or a Pool; see kernels/epilogue.cuh.
@@ -50,9 +54,10 @@ class EpilogueForm {
 
   // Whether a thread may take `width` adjacent channels: no vector may lie across two outputs.
   bool allows(int width) const;
-  // Adjacent channels that make 16 bytes in each output.
+  // Adjacent channels that make 16 bytes in each output, or 8 at most.
   int natural_width() const;
-  int prefetched_bytes() const;  // For each result.
+  bool writes_runs_of_bytes() const;  // Then 16 channels will do too.
+  int prefetched_bytes() const;       // For each result.
   std::string suffix() const { return vector_suffix(vectors_); }
 
   // The kernel computes channels in multiples of `tile`.

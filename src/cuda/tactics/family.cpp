@@ -4,12 +4,14 @@
 #include <charconv>
 #include <numeric>
 
+#include "ir/ops/conv.h"
+
 namespace planish::cuda {
 
 static_assert(kLoopAxes == kMaxLoopRank && kLoopOperands >= kMaxExprInputs + 2);
 
 bool has_tensor_cores(const Request& request, DType dtype) {
-  if (dtype == DType::kFloat16) return request.gpu.capability >= 75;
+  if (dtype == DType::kFloat16 || (is_byte(dtype) && request.step.op.as<Conv>())) return request.gpu.capability >= 75;
   const bool as_tf32 = dtype == DType::kFloat32 && request.step.precision == Precision::kTf32;
   return (as_tf32 || dtype == DType::kBFloat16) && request.gpu.capability >= 80;
 }
@@ -20,11 +22,14 @@ DType sum_type(DType dtype) {
 }
 
 bool may_approximate(const Expr& expr, const Step& step) {
-  const auto narrow = [](const Operand& output) { return is_float(output.dtype) && size_of(output.dtype) == 2; };
+  const bool quantizes = step.op.as<Conv>() && step.precision != Precision::kFp32;
+  const auto narrow = [&](const Operand& output) {
+    return is_byte(output.dtype) ? quantizes : is_float(output.dtype) && size_of(output.dtype) == 2;
+  };
   const auto smooth = [](const Instruction& instruction) {
     const Fn fn = instruction.fn;
-    return is_float(instruction.dtype) && fn != Fn::kFloor && fn != Fn::kCeil && fn != Fn::kRound && fn != Fn::kRem &&
-           fn != Fn::kMod && fn != Fn::kSign;
+    return (is_float(instruction.dtype) || (fn == Fn::kInput && is_byte(instruction.dtype))) && fn != Fn::kFloor &&
+           fn != Fn::kCeil && fn != Fn::kRound && fn != Fn::kRem && fn != Fn::kMod && fn != Fn::kSign;
   };
   return std::all_of(step.outputs.begin(), step.outputs.end(), narrow) &&
          std::all_of(expr.code.begin(), expr.code.end(), smooth);

@@ -93,7 +93,8 @@ inline LaunchShape covering(int64_t items, int64_t per_cta, int threads, int64_t
 bool has_tensor_cores(const Request& request, DType dtype);
 // Kernels compute these as float, double, or an integer of 64 bits.
 DType sum_type(DType dtype);
-// Whether an expression may be approximated to 16 bits: every output is that narrow, and nothing in it is a step.
+// Whether an expression may be approximated to 16 bits: every output is that narrow or quantised, and nothing in it is
+// a step.
 bool may_approximate(const Expr& expr, const Step& step);
 
 // A List of Slots, numbered from `first`. Bit i of `vectors` is for operands[i].

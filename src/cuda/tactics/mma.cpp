@@ -32,7 +32,7 @@ void add_tilings(const Request& request, const Product& product, int columns, co
     if (tiling.shared_bytes() > request.gpu.shared_bytes || (columns != 0 && tile.columns != columns)) continue;
     Source source("mma.cuh", "MmaProduct");
     source.constant("kTileM", tile.rows).constant("kTileN", tile.columns).constant("kStages", tiling.stages);
-    source.constant("kWarpsM", tiling.warps_m).constant("kWarpsN", tiling.warps_n).type("Sum", DType::kFloat32);
+    source.constant("kWarpsM", tiling.warps_m).constant("kWarpsN", tiling.warps_n).type("Sum", product.sum);
     Candidate candidate = make(
         tiling, source, covering(product.ctas(tile), 1, 32 * tiling.warps_m * tiling.warps_n, tiling.shared_bytes()));
     const bool too_wide = columns == 0 && tile.columns >= 2 * std::max<int64_t>(product.columns, 32);
@@ -99,7 +99,7 @@ void add_conv_mma(const Request& request, Candidates& found) {
   if (merged == 0 || !epilogue.allows(width)) return;
   const Product product{groups / merged, geometry->pixels(), filter[0] / groups * merged,
                         round_up(filter[1] * merged, vector_elements(step.inputs[0])) * geometry->taps(),
-                        DType::kFloat32};
+                        conv_sum_type(step)};
   if (product.depth > kMaxIndex) return;
 
   const auto make = [&](const Tiling& tiling, Source source, LaunchShape shape) {

@@ -16,11 +16,15 @@ Source source_of(const Step& step, std::string_view kernel, uint32_t vectors) {
 }
 
 // Whether every run of `width` elements along the last axis is one aligned vector.
-bool runs_are_vectors(const Layout& layout, DType dtype, int64_t width) {
-  const int64_t alignment = std::min(width, kBufferAlignment / size_of(dtype));
+bool runs_are_vectors(const Layout& layout, int64_t element_bytes, int64_t width) {
+  const int64_t alignment = std::min(width, kBufferAlignment / element_bytes);
   const auto aligned = [&](int64_t elements) { return elements % alignment == 0; };
-  return computes_as_float32(dtype) && layout.strides.back() == 1 && layout.shape.back() % width == 0 &&
-         aligned(layout.offset) && std::all_of(layout.strides.begin(), layout.strides.end() - 1, aligned);
+  return layout.strides.back() == 1 && layout.shape.back() % width == 0 && aligned(layout.offset) &&
+         std::all_of(layout.strides.begin(), layout.strides.end() - 1, aligned);
+}
+
+bool runs_are_vectors(const Layout& layout, DType dtype, int64_t width) {
+  return computes_as_float32(dtype) && runs_are_vectors(layout, size_of(dtype), width);
 }
 
 bool offsets_fit_int(const Layout& layout) {
@@ -110,6 +114,24 @@ Candidate transposing(const Step& step, Loop loop, int crossing) {
       });
 }
 
+// A copy of bytes in aligned runs, as one of float32, which is moved bit for bit.
+void add_copy_by_words(const Request& request, Loop loop, Candidates& found) {
+  constexpr int kWord = sizeof(float);
+  Step words = request.step;
+  const auto in_runs = [](const Layout& layout) { return runs_are_vectors(layout, 1, kBufferAlignment); };
+  if (!words.op.as<Pointwise>()->expr.is_identity() || size_of(words.outputs[0].dtype) != 1 ||
+      words.inputs.size() != 1 || !std::ranges::all_of(loop, in_runs))
+    return;
+  words.op = Pointwise{Expr::identity(DType::kFloat32)};
+  for (Operand* operand : {words.inputs.data(), words.outputs.data()}) operand->dtype = DType::kFloat32;
+  for (Layout& layout : loop) {
+    layout.offset /= kWord;
+    layout.shape.back() /= kWord;
+    for (int64_t& stride : std::span(layout.strides).first(layout.rank() - 1)) stride /= kWord;
+  }
+  add_forms({words, request.query, request.gpu}, loop, kBufferAlignment / kWord, found);
+}
+
 }  // namespace
 
 void add_pointwise(const Request& request, Candidates& found) {
@@ -132,8 +154,10 @@ void add_pointwise(const Request& request, Candidates& found) {
   if (std::all_of(loop.begin(), loop.end(), offsets_fit_int)) {
     const int widest = static_cast<int>(kBufferAlignment / size_of(step.outputs[0].dtype));
     const bool vectors = runs_are_vectors(loop[0], step.outputs[0].dtype, widest);
+    const size_t before = found.size();
     if (vectors) add_forms(request, loop, widest, found);
-    if (!vectors || !request.query.wanted.empty()) add_forms(request, loop, 1, found);
+    add_copy_by_words(request, loop, found);
+    if (found.size() == before || !request.query.wanted.empty()) add_forms(request, loop, 1, found);
   }
   found.push_back(in_order(step, loop, {.plain = true}));
 }

@@ -19,6 +19,9 @@ struct Product {
   ProductExtents extents(Tile tile) const;
 };
 
+inline DType conv_sum_type(const Step& step) {
+  return is_byte(step.inputs[0].dtype) ? DType::kInt32 : sum_type(step.inputs[0].dtype);
+}
 // Without the addresses.
 ConvParams conv_params(const Step& step, const Geometry& geometry, const Product& product, Tile tile,
                        const EpilogueForm& epilogue);

@@ -30,7 +30,7 @@ Source source_of(const Product& product, Tile tile, bool conv) {
 // [group][tap][channel][filter]
 Memory pack_by_depth(const Step& step, WeightStore& store, const Product& product) {
   const int64_t channels = step.inputs[1].shape()[1];
-  return pack_weights(step, store, fmt::format("depth-major {}", product.batch), step.inputs[0].dtype,
+  return pack_weights(step, store, fmt::format("depth-major {}", product.batch), factor_type(step),
                       step.inputs[1].layout.count(), [&](WeightPacker& packer) {
                         int64_t position = 0;
                         for (int64_t group = 0; group < product.batch; ++group)
@@ -43,12 +43,12 @@ Memory pack_by_depth(const Step& step, WeightStore& store, const Product& produc
 Candidate conv_tactic(const Request& request, const Geometry& geometry, const Product& product, Tile tile, bool plain) {
   const Step& step = request.step;
   const Operand& weights = step.inputs[1];
-  const bool packed = weights.constant && weights.layout.count() > 0 && product.sum == DType::kFloat32;
+  const bool packed = weights.constant && weights.layout.count() > 0 && size_of(product.sum) == 4;
   const bool vectors =
-      !plain && product.sum == DType::kFloat32 && product.columns % 4 == 0 && EpilogueForm(request).allows(4);
+      !plain && size_of(product.sum) == 4 && product.columns % 4 == 0 && EpilogueForm(request).allows(4);
   const EpilogueForm epilogue(request, !vectors);
   Source source = source_of(product, tile, true);
-  source.type("Input", step.inputs[0].dtype).type("Weight", packed ? step.inputs[0].dtype : weights.dtype);
+  source.type("Input", step.inputs[0].dtype).type("Weight", packed ? factor_type(step) : weights.dtype);
   source.type("Bias", step.inputs[2].dtype).constant("kPacked", packed);
   epilogue.describe(source, vectors ? 4 : 1, 1);
   const std::string name = fmt::format("conv_{}x{}_v{}{}", tile.rows, tile.columns, vectors ? 4 : 1, epilogue.suffix());
@@ -91,7 +91,7 @@ void add_conv(const Request& request, Candidates& found) {
   if (!conv || !geometry) return;
   const Shape& filter = step.inputs[1].shape();
   const Product product{conv->groups, geometry->pixels(), filter[0] / conv->groups, filter[1] * geometry->taps(),
-                        sum_type(step.inputs[0].dtype)};
+                        conv_sum_type(step)};
   if (product.ctas(kDirect) > kMaxIndex) return;
   const bool narrow_groups = conv->groups > 1 && product.columns < 8;
   if (!narrow_groups)

@@ -219,7 +219,7 @@ std::optional<Sm90Tiling> tiling_named(std::string_view name, const Sm90Layer& l
   int weight_stages = 0;
   char loop = 0;
   // No field is long enough to overflow.
-  if (std::sscanf(std::string(name).c_str(), "sm90_%7[^_]_n%3d_k%2d_b%1d_g%1d_t%1d_z%1d_i%2d_w%2d_c%1d_%c", mode,
+  if (std::sscanf(std::string(name).c_str(), "sm90_%7[^_]_n%3d_k%3d_b%1d_g%1d_t%1d_z%1d_i%2d_w%2d_c%1d_%c", mode,
                   &tile_n, &tile_k, &crew.blocks, &crew.groups, &crew.teams, &crew.splits, &input_stages,
                   &weight_stages, &crew.ctas_per_sm, &loop) != 11)
     return std::nullopt;

@@ -89,7 +89,8 @@ void add_stem(const Request& request, Candidates& found) {
   const Step& step = request.step;
   const std::optional<Geometry> geometry = geometry_of(step);
   const DType factor = activation_type(step.precision);
-  if (!geometry || !has_packable_weights(step) || step.op.as<Conv>()->groups != 1 || !has_tensor_cores(request, factor))
+  if (!geometry || !has_packable_weights(step) || is_byte(step.inputs[0].dtype) || step.op.as<Conv>()->groups != 1 ||
+      !has_tensor_cores(request, factor))
     return;
   const WindowAxis& x = geometry->x;
   const WindowAxis& y = geometry->y;

@@ -45,8 +45,9 @@ void add_sweeps(const Request& request, const Geometry& geometry, std::string_vi
   const int width = static_cast<int>(kBufferAlignment / size_of(dtype));
   const EpilogueForm epilogue(request);
   const WindowAxis& x = geometry.x;
-  if (!computes_as_float32(dtype) || step.inputs[0].layout.rank() > 4 || geometry.channels % width != 0 ||
-      !epilogue.allows(width))
+  const Pool* pool = step.op.as<Pool>();
+  const bool suits_type = computes_as_float32(dtype) || (is_byte(dtype) && pool && pool->kind == Pool::Kind::kMax);
+  if (!suits_type || step.inputs[0].layout.rank() > 4 || geometry.channels % width != 0 || !epilogue.allows(width))
     return;
   const size_t first = found.size();
   std::vector<double> costs;

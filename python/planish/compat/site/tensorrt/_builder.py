@@ -63,7 +63,7 @@ def calibration_shapes(config: IBuilderConfig) -> dict[str, Dims]:
 
 
 class Builder(Object):
-    platform_has_fast_fp16 = platform_has_tf32 = True
+    platform_has_fast_fp16 = platform_has_fast_int8 = platform_has_tf32 = True
     num_DLA_cores = 0
     # These change nothing: the batch is always the model's.
     max_batch_size = max_threads = 1
@@ -74,10 +74,6 @@ class Builder(Object):
     @property
     def logger(self) -> ILogger:
         return self._logger
-
-    @property
-    def platform_has_fast_int8(self) -> bool:
-        return current_gpu() is None
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
         return INetworkDefinition(int(flags))
