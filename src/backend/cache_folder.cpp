@@ -19,11 +19,8 @@ namespace {
 std::string header_of(std::string_view contents) { return "planish-cache 1 " + Digest::of(contents).hex() + "\n"; }
 
 std::optional<std::filesystem::path> path_of(const std::string& name) {
-  constexpr std::pair<const char*, const char*> kPlaces[] = {
-      {"PLANISH_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "planish"}, {"HOME", ".cache/planish"}};
-  for (const auto& [variable, below] : kPlaces)
-    if (const char* root = std::getenv(variable); root && *root) return std::filesystem::path(root) / below / name;
-  return std::nullopt;
+  const std::filesystem::path folder = cache_folder();
+  return folder.empty() ? std::nullopt : std::optional(folder / name);
 }
 
 void write_in_cache(const std::string& name, void (*write)(const std::string&, std::string_view),
@@ -42,6 +39,14 @@ void write_in_cache(const std::string& name, void (*write)(const std::string&, s
 }
 
 }  // namespace
+
+std::string cache_folder() {
+  constexpr std::pair<const char*, const char*> kPlaces[] = {
+      {"PLANISH_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "/planish"}, {"HOME", "/.cache/planish"}};
+  for (const auto& [variable, below] : kPlaces)
+    if (const char* root = std::getenv(variable); root && *root) return std::string(root) + below;
+  return "";
+}
 
 Bytes read_cache_log(const std::string& name) {
   const std::optional<std::filesystem::path> path = path_of(name);

@@ -8,9 +8,11 @@
 
 namespace planish {
 
-// Entries lie under $PLANISH_CACHE_DIR, else $XDG_CACHE_HOME/planish, else ~/.cache/planish; `name` is a relative
-// path. Each carries a checksum, and is replaced atomically. A cache only saves time: a missing or damaged entry is a
-// miss, and a folder that cannot be written gets one notice.
+// $PLANISH_CACHE_DIR, else $XDG_CACHE_HOME/planish, else ~/.cache/planish. Empty if there is not even a $HOME.
+std::string cache_folder();
+
+// Entries lie under that folder; `name` is a relative path. Each carries a checksum, and is replaced atomically. A
+// cache only saves time: a missing or damaged entry is a miss, and a folder that cannot be written gets one notice.
 std::optional<Bytes> read_cache_entry(const std::string& name);
 void write_cache_entry(const std::string& name, std::string_view contents);
 

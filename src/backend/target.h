@@ -4,12 +4,13 @@
 #include <map>
 
 #include "backend/tactic.h"
+#include "base/error.h"
 #include "ir/quantizer.h"
 
 namespace planish {
 
 struct TargetTraits {
-  std::string device;           // "cpu" or "cuda:0".
+  std::string device;           // "cpu", "cuda:0", or the kind of a GPU that is absent.
   std::string name;             // For people: "NVIDIA H100 80GB HBM3".
   std::string kind;             // Machines of one kind can run the same tactics: "sm_90a", "cpu-avx2".
   std::string model;            // Timings hold for this, which includes the kind and, on a CPU, the number of threads.
@@ -17,6 +18,13 @@ struct TargetTraits {
   bool host_memory = false;     // Whether the host can dereference its addresses.
   bool stores_narrow = true;    // If not, activations stay float32 at any precision, and kernels round what they read.
   IntegerSupport integers;
+  bool absent = false;  // It is not in this machine: kernels are chosen and compiled for it, and never tried.
+  int cuda_major = 0;   // Its driver loads binaries from compilers up to this major version of CUDA.
+};
+
+// Something would have to be timed or compiled, and the user has forbidden that.
+struct UntunedError : Error {
+  using Error::Error;
 };
 
 // What the scheduler knows of a step beyond the step itself.
@@ -48,6 +56,7 @@ class Target {
   virtual void compile(std::span<const std::string> /*sources*/) {}
   virtual bool is_compiled(const std::string& /*source*/) const { return true; }
   virtual int64_t compilations() const { return 0; }  // How many sources it has had to compile or read from disk.
+  virtual int compiler_major() const { return 0; }    // The major version of CUDA that compiled those.
   // To and from an engine file. With its binaries added, a target needs no compiler.
   virtual Binaries binaries(std::span<const std::string> /*sources*/) const { return {}; }
   virtual void add_binaries(const Binaries& /*binaries*/) {}

@@ -1,6 +1,7 @@
 // A file is only ever appended to, a batch of lines in one write. So processes share it without locks and lose nothing.
 #include "backend/timing_cache.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <sstream>
 #include <utility>
@@ -13,6 +14,10 @@ namespace planish {
 namespace {
 
 constexpr std::string_view kHeader = "planish-timings 1";
+constexpr const char* kModelKey = "/machine";  // After a machine's digest, the key of the text that was digested.
+
+// Another release has other kernels, even under the same names.
+std::string digest_of(const std::string& model) { return Digest::of(model).with(PLANISH_VERSION).hex().substr(0, 16); }
 
 std::string checksum_of(std::string_view line) { return Digest::of(line).hex().substr(0, 8); }
 
@@ -23,9 +28,8 @@ void keep_better(std::map<std::string, Timing>& entries, const std::string& key,
 
 }  // namespace
 
-// Another release has other kernels, even under the same names.
 TimingCache::TimingCache(const std::string& machine, std::vector<std::string> files)
-    : machine_(Digest::of(machine).with(PLANISH_VERSION).hex().substr(0, 16)), files_(std::move(files)) {
+    : model_(machine), machine_(digest_of(machine)), files_(std::move(files)) {
   for (size_t i = 0; i < files_.size(); ++i) {
     if (std::error_code ignored; i == 0 && !std::filesystem::exists(files_[0], ignored)) append_to_file(files_[0], "");
     const Bytes file = Bytes::map_file(files_[i]);
@@ -61,6 +65,24 @@ std::string TimingCache::text_of(const Entries& entries) {
   return text;
 }
 
+size_t TimingCache::count_of(const Entries& entries, const std::string& machine) {
+  return std::ranges::count_if(entries, [&](const auto& entry) { return entry.first.starts_with(machine); });
+}
+
+std::vector<std::string> TimingCache::machines_of(std::string_view kind) const {
+  std::vector<std::string> models;
+  for (const auto& [key, timing] : named_)
+    if (timing.value.starts_with(fmt::format("{} ", kind)) && key == digest_of(timing.value) + kModelKey)
+      models.push_back(timing.value);
+  std::ranges::stable_sort(models, std::greater(),
+                           [&](const std::string& model) { return count_of(named_, digest_of(model)); });
+  return models;
+}
+
+void TimingCache::borrow_from(std::string_view kind) {
+  for (const std::string& model : machines_of(kind)) lenders_.push_back(digest_of(model));
+}
+
 std::string TimingCache::find(const std::string& key, Effort least) {
   const std::string name = machine_ + "/" + key;
   if (!folder_) parse(read_cache_log("timings/" + machine_).text(), folder_.emplace());
@@ -68,7 +90,10 @@ std::string TimingCache::find(const std::string& key, Effort least) {
   if (const auto local = folder_->find(name); local != folder_->end())
     if (found == named_.end() || local->second.effort > found->second.effort)
       found = named_.insert_or_assign(name, local->second).first;
-  return found != named_.end() && found->second.effort >= least ? found->second.value : "";
+  const auto suffices = [&] { return found != named_.end() && found->second.effort >= least; };
+  for (const std::string& lender : lenders_)
+    if (!suffices()) found = named_.find(lender + "/" + key);
+  return suffices() ? found->second.value : "";
 }
 
 // It replaces a winner that is no longer offered, so it must not rank below that.
@@ -89,6 +114,7 @@ void TimingCache::learn_all(std::string_view text) {
 void TimingCache::save() {
   if (!learnt_.empty()) append_to_cache_log("timings/" + machine_, take_learnt());
   if (files_.empty()) return;
+  if (count_of(named_, machine_) > 0) named_.try_emplace(machine_ + kModelKey, Timing{.value = model_});
   Entries news;
   for (const auto& [key, timing] : named_)
     if (Timing& saved = saved_[key]; saved != timing) news[key] = saved = timing;

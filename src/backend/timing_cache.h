@@ -22,6 +22,11 @@ class TimingCache {
   // For TargetTraits::model. Fails if one of `files` is something else, or the first cannot be written.
   TimingCache(const std::string& machine, std::vector<std::string> files);
 
+  // The models of machine of one kind that the files hold this release's timings for, the one with most first.
+  std::vector<std::string> machines_of(std::string_view kind) const;
+  // Makes find() turn to those where its own machine has no entry.
+  void borrow_from(std::string_view kind);
+
   // Empty unless it was learnt with that much effort.
   std::string find(const std::string& key, Effort least = Effort::kQuick);
   void learn(const std::string& key, Timing timing);
@@ -40,7 +45,11 @@ class TimingCache {
   static void parse(std::string_view text, Entries& entries);
   static std::string text_of(const Entries& entries);
 
-  std::string machine_;
+  static size_t count_of(const Entries& entries, const std::string& machine);
+
+  std::string model_;
+  std::string machine_;  // Its digest.
+  std::vector<std::string> lenders_;
   std::vector<std::string> files_;
   Entries named_;                  // All that belongs in the first file.
   Entries saved_;                  // All that is there.

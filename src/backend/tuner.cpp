@@ -1,5 +1,6 @@
 #include "backend/tuner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backend/candidates.h"
@@ -40,6 +41,7 @@ class Tuner {
   Tuning run() {
     const int64_t timed_before = session_.timed;
     for (size_t i = 0; i < keys_.size(); ++i) look_up(i);
+    if (must_be_measured() && !open_.empty()) refuse_to_guess();
     if (!request_.measure) {
       open_.clear();
     } else if (!open_.empty() && !session_.tries_here()) {
@@ -64,6 +66,18 @@ class Tuner {
   // An engine keeps nothing for a step that has no kernel today: it may have one in a later release.
   enum class Standing : uint8_t { kSettled, kGuessed, kNoKernel };
 
+  bool must_be_measured() const { return session_.require_tuned && !request_.follows_data; }
+
+  [[noreturn]] void refuse_to_guess() const {
+    const Step& step = schedule_.steps[open_.begin()->first];
+    throw UntunedError(fmt::format(
+        "--require-tuned: {} of {} layers have no measured tactic for {}, the first being node \"{}\" ({}). On such a "
+        "machine, run `planish build` with the same model and flags but this one, at --tune normal or exhaustive; "
+        "then use that engine, or carry its timings here with --timing-cache",
+        open_.size(), keys_.size(), session_.target.traits().kind, step.origins.empty() ? "" : step.origins[0],
+        step.op.name()));
+  }
+
   // False if the step has no tactic of that name.
   bool take(size_t index, const std::string& name, Standing standing) {
     if (name.empty()) return false;
@@ -71,6 +85,7 @@ class Tuner {
     std::vector<Tactic> tactics = {reference_tactic(schedule_.steps[index])};
     if (name != tactics[0].name) tactics = session_.tactics(schedule_.steps[index], {request_.dynamic, name});
     const Tactic* winner = find_tactic(tactics, name);
+    if (!winner) winner = find_tactic(tactics, base_name(name));  // An older driver has no launch settings.
     if (winner) choose(index, *winner, standing);
     return winner != nullptr;
   }
@@ -80,14 +95,28 @@ class Tuner {
     const auto own = [&](const std::string& name) {
       return request_.known.contains(name) ? request_.known.at(name) : "";
     };
-    const Effort least = request_.measure ? session_.effort : Effort::kQuick;
+    const Effort least = request_.measure ? session_.effort : must_be_measured() ? Effort::kNormal : Effort::kQuick;
     if (least != Effort::kExhaustive && take(index, own(key), Standing::kSettled)) return true;
-    if (!request_.measure && take(index, own(key + kGuess), Standing::kGuessed)) return true;
+    const auto take_guess = [&] {
+      return !request_.measure && !must_be_measured() && take(index, own(key + kGuess), Standing::kGuessed);
+    };
+    // Only a build has an absent target, and it compiles what it chooses: so there timings replace a guess.
+    const bool absent = session_.target.traits().absent;
+    if (!absent && take_guess()) return true;
     for (const std::string& alike : {key, first_key(key)}) {
       const bool quick = session_.cache.find(alike, Effort::kNormal).empty();
       if (take(index, session_.cache.find(alike, least), quick ? Standing::kGuessed : Standing::kSettled)) return true;
     }
-    return false;
+    return absent && take_guess();
+  }
+
+  // An engine that is opened may lack the kernel of the best guess, but holds one that suits any extents.
+  const Tactic& guess(const std::vector<Tactic>& tactics) const {
+    const Target& target = session_.target;
+    if (!request_.follows_data || request_.measure || request_.known.empty() || target.traits().absent)
+      return tactics[0];
+    const auto held = std::ranges::find_if(tactics, [&](const Tactic& one) { return target.is_compiled(one.source); });
+    return held == tactics.end() ? tactics[0] : *held;
   }
 
   void look_up(size_t index) {
@@ -97,7 +126,7 @@ class Tuner {
     if (tactics.size() == 1)
       return choose(index, tactics[0], tactics[0].on_host ? Standing::kNoKernel : Standing::kSettled);
     if (!session_.struck.empty()) tactics = session_.tactics(step, {request_.dynamic});
-    choose(index, tactics[0], Standing::kGuessed);
+    choose(index, guess(tactics), Standing::kGuessed);
     open_.emplace(index, std::move(tactics));
   }
 
@@ -148,6 +177,10 @@ class Tuner {
 };
 
 }  // namespace
+
+int64_t count_guesses(const Winners& winners) {
+  return std::ranges::count_if(winners, [](const auto& entry) { return entry.first.ends_with(kGuess); });
+}
 
 Tuning choose_tactics(TuningSession& session, WeightStore& weights, const Schedule& schedule,
                       const TuningRequest& request) {

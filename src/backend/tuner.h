@@ -10,10 +10,15 @@ namespace planish {
 // Tactic names by step key.
 using Winners = std::map<std::string, std::string>;
 
+// How many were not timed, or only at the quick level.
+int64_t count_guesses(const Winners& winners);
+
 struct TuningRequest {
   bool dynamic = false;
   bool measure = true;  // If not, a step with no known winner takes its first tactic.
   Winners known;        // An engine's own; they come before the timing cache's.
+  // The extents were computed from made-up inputs. Another device may round otherwise, and come to other steps.
+  bool follows_data = false;
 };
 
 struct Tuning {

@@ -26,9 +26,12 @@ TuningSession::TuningSession(Target& target, std::vector<std::string> cache_file
       cache(target.traits().model, std::move(cache_files)),
       guard([](const Step&, const std::string&, double, const std::function<void()>& work) { work(); }),
       report(notice),
-      publish([this] { cache.save(); }) {}
+      publish([this] { cache.save(); }) {
+  if (target.traits().absent) cache.borrow_from(target.traits().kind);
+}
 
 bool TuningSession::tries_here() {
+  if (require_tuned || target.traits().absent) return false;
   if (delegate) delegated_ = std::exchange(delegate, nullptr)(*this);
   return !delegated_;
 }

@@ -19,6 +19,7 @@ struct TuningSession {
   Target& target;
   TimingCache cache;
   Effort effort = Effort::kNormal;
+  bool require_tuned = false;        // A step with no measured winner is an error.
   std::optional<int64_t> workspace;  // The most bytes of scratch memory that a tactic may ask for.
   std::set<std::string> struck;      // By strike_key(): tactics that crashed or hung, on any step.
   int64_t timed = 0;                 // How many tactics were.
@@ -30,7 +31,7 @@ struct TuningSession {
   std::function<void(const std::string& text)> report;
   std::function<void()> publish;  // What the cache has learnt.
 
-  // Call when something must be tried. If false, a worker has by now tried all that it could.
+  // Call when something must be tried. If false, nothing may be, or a worker has by now tried all that it could.
   bool tries_here();
   // The candidates that are not struck off. Never empty.
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const;

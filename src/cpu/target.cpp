@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "backend/host_queue.h"
 #include "cpu/integer_matmul.h"
-#include "cpu/queue.h"
 #include "cpu/tactics.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/conv.h"

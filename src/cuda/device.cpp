@@ -53,11 +53,31 @@ ContextScope::~ContextScope() {
   if (pushed_) driver().pop_context.unchecked(&popped);
 }
 
-Device::Device(int ordinal) {
+NamedGpu describe_gpu(int ordinal) {
   const Driver& api = driver();
   if (!api.problem.empty()) fail("cannot use cuda:{}: {}. Use the device \"cpu\" instead", ordinal, api.problem);
   if (ordinal < 0 || ordinal >= api.devices)
     fail("cannot use cuda:{}: this machine has {} GPU(s), numbered from 0", ordinal, api.devices);
+  int device = 0;
+  api.device_get(&device, ordinal);
+
+  char name[256] = {};
+  api.device_name(name, sizeof name - 1, device);
+  const auto attribute = [&](DeviceAttribute which) {
+    int value = 0;
+    api.device_attribute(&value, which, device);
+    return value;
+  };
+  Gpu gpu = {.capability = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor),
+             .driver_version = api.version,
+             .sms = attribute(DeviceAttribute::kMultiprocessors),
+             .shared_bytes = attribute(DeviceAttribute::kSharedBytesPerCta)};
+  apply_stand_in(gpu);
+  return {gpu, name};
+}
+
+Device::Device(int ordinal) : identity_(describe_gpu(ordinal)) {
+  const Driver& api = driver();
   int device = 0;
   api.device_get(&device, ordinal);
 
@@ -68,20 +88,6 @@ Device::Device(int ordinal) {
   // Never released: it takes a few hundred milliseconds to make again for the next engine.
   if (current_device != device) api.retain_primary_context(&context, device);
   context_ = std::make_shared<WatchedContext>(context);
-
-  char name[256] = {};
-  api.device_name(name, sizeof name - 1, device);
-  name_ = name;
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    api.device_attribute(&value, which, device);
-    return value;
-  };
-  gpu_ = {.capability = 10 * attribute(DeviceAttribute::kMajor) + attribute(DeviceAttribute::kMinor),
-          .driver_version = api.version,
-          .sms = attribute(DeviceAttribute::kMultiprocessors),
-          .shared_bytes = attribute(DeviceAttribute::kSharedBytesPerCta)};
-  apply_stand_in(gpu_);
 }
 
 Memory Device::allocate(int64_t bytes) const {
@@ -96,7 +102,7 @@ Memory Device::allocate(int64_t bytes) const {
     fail(
         "the GPU is out of memory: {} MiB more are needed, and the {} has {} of its {} MiB free. Use a smaller batch "
         "or a narrower precision, or stop other programs that use it",
-        (bytes >> 20) + 1, name_, available >> 20, total >> 20);
+        (bytes >> 20) + 1, name(), available >> 20, total >> 20);
   }
   check_status(status, driver().allocate.name);
   return own(address, driver().free);

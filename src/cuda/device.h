@@ -47,13 +47,16 @@ class ContextScope {
   bool pushed_ = false;
 };
 
+// Makes no context. Fails, saying what is missing, where there is no such GPU.
+NamedGpu describe_gpu(int ordinal);
+
 class Device {
  public:
   // Takes the calling thread's current context if it is on that GPU, else the GPU's primary context.
   explicit Device(int ordinal);
 
-  const Gpu& gpu() const { return gpu_; }
-  const std::string& name() const { return name_; }
+  const Gpu& gpu() const { return identity_.gpu; }
+  const std::string& name() const { return identity_.name; }
   // Every driver call is made inside one of these.
   ContextScope enter() const { return ContextScope(*context_); }
 
@@ -70,8 +73,7 @@ class Device {
 
  private:
   std::shared_ptr<const WatchedContext> context_;
-  Gpu gpu_;
-  std::string name_;
+  NamedGpu identity_;
 };
 
 }  // namespace planish::cuda

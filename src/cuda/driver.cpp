@@ -30,7 +30,9 @@ void* Driver::open() {
   if (status == 0) status = call(library, "cuDeviceGetCount", &devices);
   if (status == kNoDevice || (status == 0 && devices == 0)) {
     problem = "the NVIDIA driver finds no GPU (check nvidia-smi and CUDA_VISIBLE_DEVICES)";
-  } else if (status != 0) {
+    return nullptr;
+  }
+  if (status != 0) {
     const char* cause = "unknown error";
     call(library, "cuGetErrorString", status, &cause);
     problem = fmt::format("the NVIDIA driver does not start ({}, status {})", cause ? cause : "unknown error", status);
@@ -38,13 +40,17 @@ void* Driver::open() {
     problem = fmt::format("the NVIDIA driver supports CUDA {}.{}, and 11.4 (driver 470) is the oldest that works",
                           version / 1000, version % 1000 / 10);
   }
-  return problem.empty() ? library : nullptr;
+  broken = !problem.empty();
+  return broken ? nullptr : library;
 }
 
 void* Driver::find(const char* name, int since) {
   if (!library_ || version < since || newest_driver_allowed() < since) return nullptr;
   void* address = dlsym(library_, name);
-  if (!address) problem = fmt::format("the NVIDIA driver lacks {}: reinstall it", name);
+  if (!address) {
+    problem = fmt::format("the NVIDIA driver lacks {}: reinstall it", name);
+    broken = true;
+  }
   return address;
 }
 

@@ -76,6 +76,7 @@ struct Entry {
 class Driver {
  public:
   std::string problem;  // Why there is no GPU to use. If set, nothing here may be called.
+  bool broken = false;  // Whether that is a fault of the driver, rather than the lack of it or of a GPU.
   int version = 0;      // 12030 for CUDA 12.3.
   int devices = 0;
 

@@ -1,4 +1,4 @@
-// What tactics and the compiler need to know of a GPU. Tests make these up, to compile for a GPU that is not there.
+// What tactics and the compiler need to know of a GPU. It need not be there.
 #pragma once
 
 #include <string>
@@ -12,6 +12,7 @@ struct Gpu {
   int shared_bytes = 0;              // The most for one CTA.
   int real_capability = capability;  // These two differ if this GPU stands in for another.
   int real_driver_version = driver_version;
+  bool absent = false;  // Then its driver is unknown, and taken to be newer than any compiler.
 
   bool has_wgmma() const { return capability == 90 && driver_version >= 12000; }
   // Graphs learnt programmatic edges in CUDA 12.3.
@@ -21,6 +22,11 @@ struct Gpu {
     return architecture() + (capability == real_capability ? "" : "-as-sm_" + std::to_string(capability)) +
            (driver_version == real_driver_version ? "" : "-cuda-" + std::to_string(driver_version));
   }
+};
+
+struct NamedGpu {
+  Gpu gpu;
+  std::string name;  // "NVIDIA H100 80GB HBM3".
 };
 
 }  // namespace planish::cuda

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kLibraryNames[] = {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"};
 
-std::vector<std::string> places_to_look() {
+std::vector<std::string> places_to_look(const Gpu& gpu) {
   if (const char* chosen = std::getenv("PLANISH_NVRTC"); chosen && *chosen) {
     if (std::string_view(chosen) == "none") return {};
     return {chosen};
@@ -30,8 +30,11 @@ std::vector<std::string> places_to_look() {
   for (const char* wheel : {"cu13", "cuda_nvrtc"})  // NVIDIA's, beside ours in site-packages.
     folders.push_back(own_folder() / "../../nvidia" / wheel / "lib");
 
+  // For a driver that is unknown, the oldest compiler is the safest.
+  std::vector<const char*> names(std::begin(kLibraryNames), std::end(kLibraryNames));
+  if (gpu.absent) std::reverse(names.begin(), names.end());
   std::vector<std::string> paths;
-  for (const char* name : kLibraryNames)
+  for (const char* name : names)
     for (const fs::path& folder : folders) paths.push_back(folder / name);
   return paths;
 }
@@ -39,7 +42,8 @@ std::vector<std::string> places_to_look() {
 // CUDA 12 dropped Kepler, and CUDA 13 everything before Turing.
 std::string_view package_for(const Gpu& gpu) {
   if (gpu.real_driver_version < 12000 || gpu.real_capability < 50) return "nvidia-cuda-nvrtc-cu11";
-  return gpu.real_driver_version < 13000 || gpu.real_capability < 75 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
+  return gpu.absent || gpu.real_driver_version < 13000 || gpu.real_capability < 75 ? "nvidia-cuda-nvrtc-cu12"
+                                                                                   : "nvidia-cuda-nvrtc";
 }
 
 }  // namespace
@@ -60,7 +64,7 @@ int Nvrtc::call(const char* name, Args... args) const {
 }
 
 Nvrtc::Nvrtc(const Gpu& gpu) {
-  const std::vector<std::string> paths = places_to_look();
+  const std::vector<std::string> paths = places_to_look(gpu);
   std::string rejected = paths.empty() ? "\n  PLANISH_NVRTC is \"none\"" : "";
   for (const std::string& path : paths) {
     const std::string problem = open(path, gpu);
@@ -68,10 +72,10 @@ Nvrtc::Nvrtc(const Gpu& gpu) {
     if (library_ || paths.size() == 1) rejected += "\n  " + problem;
   }
   fail(
-      "kernels must be compiled for this GPU ({}), and no NVRTC that suits it was found. Run `pip install {}` and, "
+      "kernels must be compiled for {}, and no NVRTC that suits it was found. Run `pip install {}` and, "
       "unless pip installed Planish too, set PLANISH_NVRTC to the libnvrtc.so.* that it holds; or use an engine that "
       "was built on this kind of GPU{}",
-      gpu.architecture(), package_for(gpu), rejected);
+      gpu.absent ? gpu.architecture() : "this GPU (" + gpu.architecture() + ")", package_for(gpu), rejected);
 }
 
 // Returns what is wrong with the library, or nothing.

@@ -15,7 +15,8 @@ std::vector<std::string> compiler_options(const Gpu& gpu);
 // Needs no GPU. Thread-safe.
 class Nvrtc {
  public:
-  // The first one found that can compile for the GPU and its driver. Fails, naming the package to install, if none can.
+  // The newest that can compile for the GPU and its driver, or for an absent GPU the oldest. Fails, naming the package
+  // to install, if none can.
   explicit Nvrtc(const Gpu& gpu);
 
   int version() const { return version_; }  // 12030 for 12.3.

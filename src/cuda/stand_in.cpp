@@ -6,12 +6,10 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "cuda/kinds.h"
 
 namespace planish::cuda {
 namespace {
-
-constexpr std::pair<int, int> kSharedKib[] = {{37, 48},  {70, 96}, {72, 96},  {75, 64},   {80, 163}, {86, 99},
-                                              {87, 163}, {89, 99}, {90, 227}, {100, 227}, {120, 99}};
 
 // "sm_75", or with the CUDA version of a driver, "sm_75,11.4".
 struct Request {
@@ -37,7 +35,7 @@ void apply_stand_in(Gpu& gpu) {
   const Request request;
   if (request.text.empty()) return;
   std::string kinds;
-  for (const auto& [capability, kib] : kSharedKib) {
+  for (const auto& [capability, kib, sms] : kGpuKinds) {
     // Our kernels for Blackwell use nothing that Hopper lacks, but those for Hopper run nowhere else.
     if (capability == 90 ? gpu.capability != 90 : std::min(capability, 90) > gpu.capability) continue;
     kinds += fmt::format(" sm_{}", capability);

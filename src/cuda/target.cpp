@@ -1,37 +1,26 @@
 #include "cuda/target.h"
 
 #include "backend/plugin_tactic.h"
+#include "cuda/gpu_target.h"
 #include "cuda/queue.h"
 #include "cuda/tactics.h"
-#include "ir/ops/plugin.h"
 
 namespace planish {
 namespace cuda {
 namespace {
 
-class CudaTarget final : public Target {
+class CudaTarget final : public GpuTarget {
  public:
-  explicit CudaTarget(int ordinal)
-      : device_(ordinal), programs_(std::make_shared<Programs>(device_)), uploads_(device_.make_stream()) {
-    const Gpu& gpu = device_.gpu();
-    traits_ = {.device = fmt::format("cuda:{}", ordinal),
-               .name = device_.name(),
-               .kind = gpu.kind(),
-               .model = fmt::format("{} {} with {} SMs", gpu.kind(), device_.name(), gpu.sms),
-               .pixel_alignment = 16};
-  }
-
-  const TargetTraits& traits() const override { return traits_; }
-
-  Precision precision_for(Precision wanted) const override {
-    if (wanted == Precision::kFp16 || wanted == Precision::kInt8) return Precision::kFp16;
-    return device_.gpu().capability >= 80 ? wanted : Precision::kFp32;
-  }
+  CudaTarget(int ordinal, Device device, std::shared_ptr<Programs> programs)
+      : GpuTarget(device.gpu(), device.name(), fmt::format("cuda:{}", ordinal), programs),
+        device_(std::move(device)),
+        programs_(std::move(programs)),
+        uploads_(device_.make_stream()) {}
 
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {
-    if (const Plugin* plugin = step.op.as<Plugin>(); plugin && plugin->node->op->gpu.run) return {plugin_tactic(step)};
+    if (runs_plugin(step)) return {plugin_tactic(step)};
     std::vector<Tactic> tactics;
-    for (Candidate& candidate : candidates(step, query, device_.gpu())) {
+    for (Candidate& candidate : candidates(step, query, gpu())) {
       tactics.push_back(
           {.name = std::move(candidate.name),
            .source = candidate.source,
@@ -43,12 +32,6 @@ class CudaTarget final : public Target {
     }
     return tactics;
   }
-
-  void compile(std::span<const std::string> sources) override { programs_->compile(sources); }
-  bool is_compiled(const std::string& source) const override { return programs_->is_compiled(source); }
-  int64_t compilations() const override { return programs_->compilations(); }
-  Binaries binaries(std::span<const std::string> sources) const override { return programs_->binaries(sources); }
-  void add_binaries(const Binaries& binaries) override { programs_->add_binaries(binaries); }
 
   Memory allocate(int64_t bytes) override { return device_.allocate(bytes); }
 
@@ -76,7 +59,6 @@ class CudaTarget final : public Target {
   const Device device_;
   const std::shared_ptr<Programs> programs_;
   const Owned<Stream> uploads_;
-  TargetTraits traits_;
 };
 
 }  // namespace
@@ -84,6 +66,11 @@ class CudaTarget final : public Target {
 
 int cuda_device_count() { return cuda::driver().problem.empty() ? cuda::driver().devices : 0; }
 
-std::unique_ptr<Target> make_cuda_target(int ordinal) { return std::make_unique<cuda::CudaTarget>(ordinal); }
+std::string cuda_device_kind(int ordinal) { return cuda::describe_gpu(ordinal).gpu.kind(); }
+
+std::unique_ptr<Target> make_cuda_target(int ordinal, bool may_compile) {
+  const cuda::Device device(ordinal);
+  return std::make_unique<cuda::CudaTarget>(ordinal, device, std::make_shared<cuda::Programs>(device, may_compile));
+}
 
 }  // namespace planish

@@ -109,11 +109,16 @@ BuildOptions options_from(const Json& json) {
 Json target_json(const TargetRecord& target, ContainerWriter& file) {
   Json binaries = Json::object();
   for (const auto& [key, binary] : target.binaries) binaries[key] = section_json(file.add(binary.span()));
-  return {{"kind", target.kind}, {"name", text_json(target.name)}, {"tactics", target.tactics}, {"binaries", binaries}};
+  Json json = {
+      {"kind", target.kind}, {"name", text_json(target.name)}, {"tactics", target.tactics}, {"binaries", binaries}};
+  if (target.cuda_major != 0) json["cuda_major"] = target.cuda_major;
+  return json;
 }
 
 TargetRecord target_from(const Json& json, const Container& container) {
-  TargetRecord target{.kind = text_from(json.at("kind")), .name = text_from(json.at("name"))};
+  TargetRecord target{.kind = text_from(json.at("kind")),
+                      .name = text_from(json.at("name")),
+                      .cuda_major = json.value("cuda_major", 0)};
   for (const auto& item : member(json, "tactics").items()) target.tactics[item.key()] = text_from(item.value());
   for (const auto& item : member(json, "binaries").items())
     target.binaries[item.key()] = section_from(item.value(), container);

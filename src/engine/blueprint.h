@@ -14,6 +14,7 @@ struct TargetRecord {
   std::string name;                            // TargetTraits::name, of the machine that chose the tactics.
   std::map<std::string, std::string> tactics;  // The winner's name, by the hex digest of a step's signature.
   Binaries binaries;
+  int cuda_major = 0;  // A driver must support this major version of CUDA to load them; 0 if there is no bound.
 };
 
 struct Blueprint {

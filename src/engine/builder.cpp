@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "cpu/target.h"
+#include "cuda/absent_target.h"
 #include "cuda/target.h"
 #include "engine/context.h"
 #include "engine/engine_state.h"
@@ -48,6 +49,15 @@ TargetRecord& record_for(Blueprint& blueprint, const TargetTraits& target) {
   return blueprint.targets.emplace_back(TargetRecord{target.kind, target.name});
 }
 
+void drop_binaries_too_new(TargetRecord& record, const TargetTraits& target) {
+  if (record.cuda_major <= target.cuda_major) return;
+  notice(fmt::format(
+      "this engine's kernels need a driver for CUDA {}, and this one is for CUDA {}: they are compiled again",
+      record.cuda_major, target.cuda_major));
+  record.binaries.clear();
+  record.cuda_major = 0;
+}
+
 // Ones suit most inputs that hold a count, a size, an index or a condition.
 Tensor sample_tensor(const TensorType& type) {
   std::vector<double> values(type.count(), 1);
@@ -88,6 +98,7 @@ class Builder {
     report.model_nodes = model_.graph.nodes.size();
 
     TargetRecord& record = record_for(state_.blueprint, target.traits());
+    drop_binaries_too_new(record, target.traits());
     target.add_binaries(record.binaries);
     session_ = make_tuning_session(target, state_.blueprint, options_);
     for (Variant& variant : state_.variants) tune(variant, precisions, record.tactics);
@@ -114,10 +125,12 @@ class Builder {
     variant.planner =
         std::make_unique<Planner>(*state_.target, *state_.weights, precisions, is_dynamic(variant), session_);
     Planner& planner = *variant.planner;
-    variant.segments = std::make_unique<Segments>(
-        model_, variant.shapes, [&](Graph graph) { return planner.tune(std::move(graph), options_.tune, known); });
+    const bool measure = options_.tune && !options_.require_tuned && !state_.target->traits().absent;
+    variant.segments = std::make_unique<Segments>(model_, variant.shapes, [&](Graph graph, bool follows_data) {
+      return planner.tune(std::move(graph), measure, known, follows_data);
+    });
     if (!variant.segments->first(variant.samples[0])->stage.last()) reach_later_segments(variant.samples[0]);
-    variant.tuned = variant.segments->pin([&planner](Graph graph) { return planner.plan(std::move(graph)); });
+    variant.tuned = variant.segments->pin([&planner](Graph graph, bool) { return planner.plan(std::move(graph)); });
     state_.report.tactics_timed += planner.tactics_timed();
   }
 
@@ -127,11 +140,15 @@ class Builder {
     for (const TensorType& type : types) inputs.push_back(sample_tensor(type));
     try {
       Context(engine_).run(inputs);
+    } catch (const UntunedError&) {
+      throw;
     } catch (const Error& error) {
       state_.report.all_layers = false;
       const std::string_view reason = error.what();
-      if (options_.tune)
-        notice(fmt::format("part of the model is not tuned: it needs real inputs, and made-up ones stop there ({})",
+      const TargetTraits& target = state_.target->traits();
+      if (options_.tune || target.absent)
+        notice(fmt::format("part of the model {}: it needs real inputs, and made-up ones stop there ({})",
+                           target.absent ? "has no kernels for " + target.kind : "is not tuned",
                            reason.substr(0, reason.find('\n'))));
     }
   }
@@ -150,7 +167,7 @@ class Builder {
     const bool had_kernels = !record.binaries.empty();
     if (had_kernels && !measured && target.compilations() > 0)
       notice("this engine lacks some kernels, which were compiled now; `planish build` would keep them");
-    if (measured) record.name = target.traits().name;
+    if (measured || record.name.empty()) record.name = target.traits().name;
     // Otherwise the engine file already holds what other shapes need.
     if (!had_kernels || options_.tune || target.compilations() > 0) {
       record.binaries.clear();
@@ -159,6 +176,7 @@ class Builder {
         record.binaries.merge(target.binaries(variant.planner->sources()));
       }
     }
+    record.cuda_major = std::max(record.cuda_major, target.compiler_major());
     record.tactics.clear();
     for (const Variant& variant : state_.variants) record.tactics.merge(Winners(variant.planner->winners()));
   }
@@ -175,10 +193,14 @@ class Builder {
 }  // namespace
 
 std::unique_ptr<Target> make_target(const RuntimeOptions& options) {
+  if (const std::string& absent = options.absent_gpu; !absent.empty()) {
+    const std::vector<std::string> timed = TimingCache(absent, options.timing_caches).machines_of(absent);
+    return make_absent_cuda_target(absent, timed.empty() ? "" : timed[0]);
+  }
   const Device::Kind kind = options.device.kind;
   if (kind == Device::Kind::kCpu || (kind == Device::Kind::kAuto && cuda_device_count() == 0))
     return make_cpu_target(options.threads);
-  return make_cuda_target(options.device.ordinal);
+  return make_cuda_target(options.device.ordinal, options.may_compile);
 }
 
 void build_engine(const Engine& engine, Engine::State& state, const RuntimeOptions& options) {

@@ -58,6 +58,9 @@ struct RuntimeOptions {
   bool tune = true;
   Effort effort = Effort::kNormal;
   std::vector<std::string> timing_caches;  // Files to read, besides the cache folder. The first is also added to.
+  bool require_tuned = false;              // Time nothing, and fail where a step has no measured winner.
+  bool may_compile = true;                 // If not, fail where neither the engine nor the cache folder holds a kernel.
+  std::string absent_gpu;                  // If set, a kind of GPU to build for, in place of `device`.
 };
 
 }  // namespace planish

@@ -96,9 +96,9 @@ std::string_view Planner::preferred(const std::string& role) const {
   return found == preferred_.end() ? std::string_view() : found->second;
 }
 
-std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winners& known) {
+std::shared_ptr<const Plan> Planner::tune(Graph graph, bool measure, const Winners& known, bool follows_data) {
   auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
-  Tuning tuning = choose_tactics(*session_, weights_, plan->schedule, {dynamic_, measure, known});
+  Tuning tuning = choose_tactics(*session_, weights_, plan->schedule, {dynamic_, measure, known, follows_data});
   winners_.merge(tuning.winners);
   tactics_timed_ += tuning.timed;
   compile_and_keep(tuning.tactics);
@@ -150,7 +150,8 @@ std::shared_ptr<const Plan> Planner::plan(Graph graph) {
     chosen.push_back(same && ready(*same) ? *same : *std::find_if(tactics.begin(), tactics.end() - 1, ready));
   }
   if (const auto missing = chosen.size() - std::count_if(chosen.begin(), chosen.end(), ready); missing > 0) {
-    notice(fmt::format("at these shapes {} layer(s) need kernels that the engine lacks; compiling them", missing));
+    if (!session_->require_tuned)
+      notice(fmt::format("at these shapes {} layer(s) need kernels that the engine lacks; compiling them", missing));
     target_.compile(sources_of(chosen));
   }
   for (size_t i = 0; i < chosen.size(); ++i)

@@ -14,8 +14,8 @@ class Planner {
           std::shared_ptr<TuningSession> session = nullptr);
 
   Schedule schedule(Graph graph) const;
-  // Chooses the tactics that later plans prefer for the same nodes.
-  std::shared_ptr<const Plan> tune(Graph graph, bool measure, const Winners& known);
+  // Chooses the tactics that later plans prefer for the same nodes. See TuningRequest.
+  std::shared_ptr<const Plan> tune(Graph graph, bool measure, const Winners& known, bool follows_data = false);
   // Compiles whatever plan() might need for this schedule, and for others that differ from it in extents alone.
   // With `check`, a tactic that is wrong for this schedule is not reused for any.
   void anticipate(const Schedule& steps, bool check);

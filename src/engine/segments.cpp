@@ -94,12 +94,12 @@ std::shared_ptr<const Segment> Segments::after(const Segment& segment, Tensors a
 
 std::shared_ptr<const Segment> Segments::finish(Segment segment, bool whole_model) {
   if (whole_model) {
-    segment.plan = make_plan_(std::move(segment.stage.graph));
+    segment.plan = make_plan_(std::move(segment.stage.graph), segment.follows_data);
   } else if (is_worth_a_plan(segment.stage.graph, segment.follows_data)) {
     std::erase_if(plans_, [](const auto& entry) { return entry.second.expired(); });
     std::weak_ptr<const Plan>& known = plans_[fingerprint(segment.stage.graph)];
     segment.plan = known.lock();
-    if (!segment.plan) known = segment.plan = make_plan_(std::move(segment.stage.graph));
+    if (!segment.plan) known = segment.plan = make_plan_(std::move(segment.stage.graph), segment.follows_data);
   }
   if (segment.plan) segment.stage.graph = Graph();
   auto made = std::make_shared<const Segment>(std::move(segment));

@@ -26,7 +26,7 @@ LayerInfo describe(const Segment& segment);
 // Thread-safe.
 class Segments {
  public:
-  using MakePlan = std::function<std::shared_ptr<const Plan>(Graph)>;
+  using MakePlan = std::function<std::shared_ptr<const Plan>(Graph graph, bool follows_data)>;
 
   // The first two must outlive it.
   Segments(const onnx::Model& model, const InputShapes& shapes, MakePlan make_plan);

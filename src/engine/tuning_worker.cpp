@@ -137,6 +137,7 @@ std::shared_ptr<TuningSession> make_tuning_session(Target& target, const Bluepri
                                                    const RuntimeOptions& options) {
   auto session = std::make_shared<TuningSession>(target, options.timing_caches);
   session->effort = options.effort;
+  session->require_tuned = options.require_tuned;
   session->workspace = blueprint.options.workspace;
   if (is_worker) {
     answer_to_parent(*session);

@@ -61,6 +61,14 @@ void add_tuning(Grammar& grammar, CommonFlags& flags) {
                     refuse("--tune", text, "none, quick, normal or exhaustive");
                 });
   grammar.toggle("--no-tune", "The same as --tune none: guess the tactics", flags.runtime.tune, false);
+  grammar
+      .value("--require-tuned", "",
+             "Fail where a tactic would be timed or guessed, or a kernel compiled outside `build`",
+             [&runtime = flags.runtime](const std::string&) {
+               runtime.require_tuned = true;
+               runtime.may_compile = false;
+             })
+      .kind = Flag::Kind::kSwitch;
   grammar.repeated("--timing-cache", "FILE", "Timings to use; the first file is also added to",
                    flags.runtime.timing_caches);
   grammar.value("--workspace", "MIB", "The most scratch memory that a tactic may use (default: no bound)",

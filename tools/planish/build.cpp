@@ -1,14 +1,18 @@
 // planish build: tunes a model, saves the engine and reports on it.
+#include <fmt/ranges.h>
+
 #include <filesystem>
 
 #include "base/log.h"
 #include "engine/context.h"
+#include "engine/fleet.h"
 #include "flags/calibration_flags.h"
 #include "flags/detector_flags.h"
 #include "planish/budget.h"
 #include "planish/commands.h"
 #include "planish/console.h"
 #include "planish/json.h"
+#include "planish/targets.h"
 #include "planish/text.h"
 
 namespace planish::cli {
@@ -81,12 +85,14 @@ void add_overflow_rows(const KeptWide& overflows, std::vector<std::vector<std::s
                                     nodes_text({.nodes = one.nodes}))});
 }
 
-void add_integer_rows(const BuildReport& report, const std::optional<Spending>& spending,
-                      std::vector<std::vector<std::string>>& rows) {
+void add_integer_row(const BuildReport& report, std::vector<std::vector<std::string>>& rows) {
   const auto integers = std::ranges::count(report.layers, true, &LayerInfo::integers);
   if (integers > 0 || report.precision == Precision::kInt8)
     rows.push_back({"In int8", fmt::format("{} of {} convolutions and products", integers,
                                            std::ranges::count(report.layers, "Conv", &LayerInfo::op))});
+}
+
+void add_budget_rows(const std::optional<Spending>& spending, std::vector<std::vector<std::string>>& rows) {
   if (!spending) return;
   const std::string accuracy = spending->reference_map
                                    ? fmt::format("mAP50-95 {:.4f} against {:.4f} in fp32",
@@ -112,6 +118,15 @@ Json spending_json(const Spending& spending) {
   return json;
 }
 
+void add_accuracy_json(const KeptWide& overflows, const std::optional<Spending>& spending, Json& result) {
+  if (overflows) {
+    Json& wide = result["kept_wide"] = Json::array();
+    for (const accuracy::Overflow& one : *overflows)
+      wide.push_back({{"tensor", one.factor ? "factor" : "result"}, {"nodes", one.nodes}, {"largest", one.largest}});
+  }
+  if (spending) result["budget"] = spending_json(*spending);
+}
+
 void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWide& overflows,
                   const std::optional<Spending>& spending, const std::string& path, int64_t file_bytes, bool tuned) {
   const BuildReport& report = engine.report();
@@ -121,7 +136,8 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWi
       {"Layers", fmt::format("{} fused into {}", count_text(static_cast<int64_t>(report.model_nodes), "node"),
                              count_text(std::ssize(report.layers), "layer"))}};
   add_overflow_rows(overflows, rows);
-  add_integer_rows(report, spending, rows);
+  add_integer_row(report, rows);
+  add_budget_rows(spending, rows);
   add_fallback_rows(fallbacks, rows);
   rows.push_back({"Memory", memory_text(report)});
   rows.push_back(
@@ -129,23 +145,87 @@ void print_report(const Engine& engine, const Fallbacks& fallbacks, const KeptWi
   print(fmt::format("Built {} ({})\n{}", path, size_text(file_bytes), table_text("<<", rows)));
 }
 
+Json target_build_json(const TargetRecord& record, const TargetBuild& built) {
+  Json json = target_json(record);
+  json.update(report_json(built.report, built.interface.inputs));
+  json.erase("device_name");
+  if (!built.present) json["device"] = json["weight_bytes"] = Json();
+  Json& fallbacks = json["fallbacks"] = Json::array();
+  for (const LayerInfo& layer : built.report.layers)
+    if (layer.fallback) fallbacks.push_back(layer_json(layer, NAN));
+  return json;
+}
+
+void add_target_rows(const TargetRecord& record, const TargetBuild& built,
+                     std::vector<std::vector<std::string>>& rows) {
+  const BuildReport& report = built.report;
+  const std::string absent = record.name.empty() ? "not in this machine" : "not in this machine, as " + record.name;
+  rows.push_back(
+      {record.kind, built.present ? device_text(report) : fmt::format("{}, {}", absent, name_of(report.precision))});
+  const auto fallbacks = std::ranges::count(report.layers, true, &LayerInfo::fallback);
+  rows.push_back({"", fmt::format("{}, {} on the slow reference", count_text(std::ssize(report.layers), "layer"),
+                                  fallbacks == 0 ? "none" : std::to_string(fallbacks))});
+  rows.push_back({"", holdings_text(record)});
+}
+
+void add_target_kinds(const std::string& list, std::vector<std::string>& kinds) {
+  const std::vector<std::string> known = target_kinds();
+  for (size_t at = 0; at <= list.size();) {
+    const std::string kind = list.substr(at, list.find(',', at) - at);
+    if (std::ranges::count(known, kind) == 0)
+      refuse("--target", kind, fmt::format("one of {}", fmt::join(known, ", ")));
+    if (std::ranges::count(kinds, kind) == 0) kinds.push_back(kind);
+    at += kind.size() + 1;
+  }
+}
+
 struct BuildFlags {
   std::string output;
+  std::vector<std::string> targets;  // None: the one device.
   CalibrationFlags calibration;
   BudgetFlags budget;
   PipelineFlags pipeline;
 };
 
+void build_for_targets(Blueprint blueprint, const RuntimeOptions& runtime, const BuildFlags& flags, bool as_json,
+                       const KeptWide& overflows, const std::optional<Spending>& spending) {
+  Json targets = Json::array();
+  std::vector<std::vector<std::string>> rows;
+  for (const std::string& kind : flags.targets) {
+    const TargetBuild built = build_for(kind, blueprint, runtime);
+    targets.push_back(target_build_json(blueprint.targets[built.record], built));
+    add_target_rows(blueprint.targets[built.record], built, rows);
+  }
+  save_blueprint(blueprint, flags.output);
+
+  const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
+  if (as_json) {
+    Json result = {{"engine", flags.output}, {"engine_bytes", file_bytes}, {"targets", targets}};
+    add_accuracy_json(overflows, spending, result);
+    return print_json(result);
+  }
+  add_overflow_rows(overflows, rows);
+  add_budget_rows(spending, rows);
+  print(fmt::format("Built {} ({})\n{}", flags.output, size_text(file_bytes), table_text("<<", rows)));
+}
+
 int build(const CommonFlags& common, const BuildFlags& flags) {
   flags.pipeline.require_consistent(flags.calibration.has_pictures() || flags.budget.given());
   OpenModel model = open_model(common);
+  RuntimeOptions runtime = common.runtime;  // An engine is tuned too.
+  runtime.may_compile = model.runtime.may_compile = true;
+  model.runtime.require_tuned = false;  // It is for the result, and not for the trials of a budget.
   flags.budget.require_consistent(model.blueprint, flags.calibration.has_samples());
   require_writable(flags.output, common);
   const auto [samples, overflows] = flags.calibration.apply(model, flags.pipeline.detector());
   std::optional<Spending> spending;
   if (flags.budget.given()) spending = flags.budget.meet(model, common, samples, flags.pipeline.detector());
   flags.pipeline.apply(model.blueprint);
-  const Engine engine(std::move(model.blueprint), common.runtime);  // An engine is tuned too, for this machine.
+  if (!flags.targets.empty()) {
+    build_for_targets(std::move(model.blueprint), runtime, flags, common.json, overflows, spending);
+    return kDone;
+  }
+  const Engine engine(std::move(model.blueprint), runtime);
   save_blueprint(engine.blueprint(), flags.output);
 
   const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
@@ -158,12 +238,7 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   result.update(report_json(engine.report(), engine.interface().inputs));
   Json& list = result["fallbacks"] = Json::array();
   for (const auto& [layer, seconds] : fallbacks.layers) list.push_back(layer_json(layer, seconds));
-  if (overflows) {
-    Json& wide = result["kept_wide"] = Json::array();
-    for (const accuracy::Overflow& one : *overflows)
-      wide.push_back({{"tensor", one.factor ? "factor" : "result"}, {"nodes", one.nodes}, {"largest", one.largest}});
-  }
-  if (spending) result["budget"] = spending_json(*spending);
+  add_accuracy_json(overflows, spending, result);
   print_json(result);
   return kDone;
 }
@@ -173,6 +248,10 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
 Action build_command(Grammar& grammar) {
   const auto flags = std::make_shared<BuildFlags>();
   grammar.path("-o,--output", "ENGINE", "The file to write", flags->output).required = true;
+  grammar
+      .value("--target", "KIND,...", "Build for these, here or not: cpu, sm_75, sm_87, sm_90a and so on",
+             [flags](const std::string& list) { add_target_kinds(list, flags->targets); })
+      .kind = Flag::Kind::kRepeated;
   flags->calibration.add_to(grammar);
   flags->budget.add_to(grammar);
   flags->pipeline.add_to(grammar);

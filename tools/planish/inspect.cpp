@@ -5,6 +5,7 @@
 #include "planish/console.h"
 #include "planish/json.h"
 #include "planish/summary.h"
+#include "planish/targets.h"
 #include "planish/text.h"
 #include "planish/valid_sizes.h"
 
@@ -66,12 +67,6 @@ Json outlook_json(const onnx::Model& model, const Outlook& outlook) {
           {"problem", outlook.cost ? Json() : Json(outlook.trace.problem)}};
 }
 
-int64_t kernel_bytes(const TargetRecord& target) {
-  int64_t bytes = 0;
-  for (const auto& [digest, binary] : target.binaries) bytes += static_cast<int64_t>(binary.size());
-  return bytes;
-}
-
 Json description_json(const Blueprint& blueprint, const Interface& interface, const Outlook& outlook,
                       std::string_view format) {
   const onnx::Model& model = *blueprint.model;
@@ -94,12 +89,7 @@ Json description_json(const Blueprint& blueprint, const Interface& interface, co
     profiles.push_back({{"min", profile.min}, {"opt", profile.opt}, {"max", profile.max}});
   result["options"] = {{"precision", precision ? Json(name_of(*precision)) : Json()}, {"profiles", profiles}};
   Json& targets = result["targets"] = Json::array();
-  for (const TargetRecord& target : blueprint.targets)
-    targets.push_back({{"kind", target.kind},
-                       {"name", target.name},
-                       {"tactic_count", target.tactics.size()},
-                       {"kernel_count", target.binaries.size()},
-                       {"kernel_bytes", kernel_bytes(target)}});
+  for (const TargetRecord& target : blueprint.targets) targets.push_back(target_json(target));
   return result;
 }
 
@@ -202,10 +192,7 @@ std::string engine_text(const Blueprint& blueprint) {
   }
   Rows targets;
   for (const TargetRecord& target : blueprint.targets)
-    targets.push_back(
-        {target.kind, target.name,
-         fmt::format("{}, {} ({})", count_text(std::ssize(target.tactics), "tactic"),
-                     count_text(std::ssize(target.binaries), "compiled kernel"), size_text(kernel_bytes(target)))});
+    targets.push_back({target.kind, target.name, holdings_text(target)});
   return section("Options", options) + section("Targets", targets);
 }
 

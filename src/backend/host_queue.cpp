@@ -1,4 +1,4 @@
-#include "cpu/queue.h"
+#include "backend/host_queue.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstring>
 
-namespace planish::cpu {
+namespace planish {
 namespace {
 
 template <class T>
@@ -66,4 +66,4 @@ class HostQueue final : public Queue {
 
 std::unique_ptr<Queue> make_host_queue() { return std::make_unique<HostQueue>(); }
 
-}  // namespace planish::cpu
+}  // namespace planish

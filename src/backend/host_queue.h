@@ -3,8 +3,8 @@
 
 #include "backend/queue.h"
 
-namespace planish::cpu {
+namespace planish {
 
 std::unique_ptr<Queue> make_host_queue();
 
-}  // namespace planish::cpu
+}  // namespace planish
