@@ -1,5 +1,6 @@
 #include "backend/step.h"
 
+#include "backend/chain.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
@@ -23,6 +24,10 @@ std::string signature(const Step& step) {
 
 int64_t flops(const Step& step) {
   int64_t results = 0;
+  if (const Chain* chain = step.op.as<Chain>()) {
+    for (const Step& link : chain->links) results += flops(link);
+    return results;
+  }
   for (const Operand& output : step.outputs) results += output.layout.count();
   if (step.op.as<Conv>()) return 2 * results * (step.inputs[1].layout.count() / step.inputs[1].shape()[0]);
   if (step.op.as<MatMul>()) return 2 * results * step.inputs[0].shape().back();

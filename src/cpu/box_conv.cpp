@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMinPixels = 64;
 constexpr int64_t kMinPixelsInPlace = 96;  // Threads that share such a box have no patch to fill twice.
 constexpr int64_t kMaxPixels = 192;
+static_assert(kMaxPixels * 3 / 2 <= RowKernel::kOverreadPixels);
 constexpr int64_t kKeptColumns = 256;  // Of the outputs, those that count against the cache.
 constexpr int64_t kFineness = 8;       // The most tasks, over Machine::wanted_tasks().
 
@@ -20,11 +21,12 @@ constexpr int64_t kFineness = 8;       // The most tasks, over Machine::wanted_t
 
 BoxConv::BoxConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors,
                  const Packing& packing, int64_t tile_rows)
-    : TaskKernel(machine),
+    : RowKernel(machine),
       gemm_(gemm_kernels(machine.isa)),
       panels_(panels_of(step, gemm_.lanes, vectors)),
       group_words_(ceil_div(step.inputs[1].shape()[1], packing.channels)),
-      geometry_(geometry) {
+      geometry_(geometry),
+      row_pixels_(geometry.x.output) {
   const Conv& conv = *step.op.as<Conv>();
   int64_t epilogue_bytes = 0;
   for (size_t i = 0; i < step.outputs.size(); ++i)
@@ -87,6 +89,18 @@ void BoxConv::list_offsets() {
   }
 }
 
+BoxConv::Task BoxConv::task_of(const Launch& launch, int64_t plane, const Range& y, const Range& x,
+                               std::span<const Panel> panels) const {
+  const Geometry& g = geometry_;
+  return {launch.inputs[0] + plane / g.z.output * g.image_step * g.element_bytes,
+          plane % g.z.output,
+          y,
+          x,
+          (plane * g.y.output + y.begin) * g.x.output + x.begin,
+          y.size() * x.size(),
+          panels};
+}
+
 BoxConv::Task BoxConv::task_at(const Launch& launch, int64_t index) const {
   const Geometry& g = geometry_;
   const int64_t across = ceil_div(g.x.output, width_);
@@ -98,20 +112,41 @@ BoxConv::Task BoxConv::task_at(const Launch& launch, int64_t index) const {
   const Range y = {top, std::min(top + height_, g.y.output)};
   const Range x = {left, std::min(left + width_, g.x.output)};
   const std::span<const Panel> rest = std::span(panels_).subspan(index % chunks_ * chunk_panels_);
-  return {launch.inputs[0] + plane / g.z.output * g.image_step * g.element_bytes,
-          plane % g.z.output,
-          y,
-          x,
-          (plane * g.y.output + top) * g.x.output + left,
-          y.size() * x.size(),
-          rest.first(std::min<size_t>(rest.size(), chunk_panels_))};
+  return task_of(launch, plane, y, x, rest.first(std::min<size_t>(rest.size(), chunk_panels_)));
+}
+
+void BoxConv::multiply(const Launch& launch, const Task& task, Lookahead& lookahead, bool fresh,
+                       std::byte* scratch) const {
+  if (fresh) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
+  const int64_t depth = std::ssize(depth_offsets_);
+  lookahead.pace(gemm_.steps(task.pixels, depth, task.panels[0].width) * std::ssize(task.panels));
+  const Product product = {.a = patch_ ? floats(scratch + patch_at_)
+                                       : reinterpret_cast<const float*>(task.image) + task.x.begin * geometry_.x.step,
+                           .row_offsets = row_offsets_.data(),
+                           .depth_offsets = depth_offsets_.data(),
+                           .rows = task.pixels,
+                           .depth = depth,
+                           .lookahead = &lookahead};
+  multiply_box(launch, task, product, fresh, scratch);
+}
+
+void BoxConv::run_rows(const Launch& launch, const Range& rows, std::byte* scratch) const {
+  const int64_t plane = one_row_ ? 0 : rows.begin / geometry_.y.output;
+  const int64_t above = plane * geometry_.y.output;
+  const Range y = one_row_ ? Range{0, 1} : Range{rows.begin - above, rows.end - above};
+  const Range x = one_row_ ? Range{rows.begin * row_pixels_, rows.end * row_pixels_} : Range{0, row_pixels_};
+  const int64_t width = even_piece(x.size(), width_);
+  for (int64_t top = y.begin; top < y.end; top += height_) {
+    for (int64_t left = x.begin; left < x.end; left += width) {
+      const Task task =
+          task_of(launch, plane, {top, std::min(top + height_, y.end)}, {left, std::min(left + width, x.end)}, panels_);
+      Lookahead nothing;
+      multiply(launch, task, nothing, patch_.has_value(), scratch);
+    }
+  }
 }
 
 void BoxConv::run_task(const Launch& launch, int64_t index, std::byte* scratch) const {
-  const Task task = task_at(launch, index);
-  const bool fresh = patch_ && takes_up(scratch, index / chunks_);
-  if (fresh) patch_->fill(task.image, task.z, task.y.begin, task.x.begin, floats(scratch + patch_at_));
-
   // It fetches its share of the next box's input, and the next task's outputs.
   Lookahead lookahead;
   if (index + chunks_ < tasks()) {
@@ -124,16 +159,7 @@ void BoxConv::run_task(const Launch& launch, int64_t index, std::byte* scratch) 
                  [&](std::span<const Panel> panels, const Epilogue::Region& region) {
                    epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
                  });
-  const int64_t depth = std::ssize(depth_offsets_);
-  lookahead.pace(gemm_.steps(task.pixels, depth, task.panels[0].width) * std::ssize(task.panels));
-  const Product product = {.a = patch_ ? floats(scratch + patch_at_)
-                                       : reinterpret_cast<const float*>(task.image) + task.x.begin * geometry_.x.step,
-                           .row_offsets = row_offsets_.data(),
-                           .depth_offsets = depth_offsets_.data(),
-                           .rows = task.pixels,
-                           .depth = depth,
-                           .lookahead = &lookahead};
-  multiply_box(launch, task, product, fresh, scratch);
+  multiply(launch, task_at(launch, index), lookahead, patch_ && takes_up(scratch, index / chunks_), scratch);
 }
 
 }  // namespace planish::cpu

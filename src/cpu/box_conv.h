@@ -5,12 +5,15 @@
 #include "cpu/epilogue.h"
 #include "cpu/filters.h"
 #include "cpu/kernels/gemm.h"
-#include "cpu/machine.h"
 #include "cpu/patch.h"
+#include "cpu/row_kernel.h"
 
 namespace planish::cpu {
 
-class BoxConv : public TaskKernel {
+class BoxConv : public RowKernel {
+ public:
+  void run_rows(const Launch& launch, const Range& rows, std::byte* scratch) const final;
+
  protected:
   static constexpr int64_t kFinishColumns = 64;  // The epilogue follows the sums this closely.
 
@@ -54,11 +57,15 @@ class BoxConv : public TaskKernel {
  private:
   void cut_boxes(const Machine& machine, const Packing& packing, bool in_place, int64_t tile_rows);
   void list_offsets();
+  Task task_of(const Launch& launch, int64_t plane, const Range& y, const Range& x,
+               std::span<const Panel> panels) const;
+  void multiply(const Launch& launch, const Task& task, Lookahead& lookahead, bool fresh, std::byte* scratch) const;
   Task task_at(const Launch& launch, int64_t index) const;
   void run_task(const Launch& launch, int64_t index, std::byte* scratch) const final;
 
   Geometry geometry_;
-  int64_t height_ = 1;  // Of a box.
+  const int64_t row_pixels_;  // Of the output, whatever `geometry_` makes of it.
+  int64_t height_ = 1;        // Of a box.
   int64_t width_ = 1;
   int64_t boxes_ = 1;
   int64_t chunk_panels_ = 1;

@@ -31,13 +31,15 @@ void pack_inputs(const Block& from, const Block& to, int64_t rows, int64_t colum
   }
   const int64_t from_step = from.row_stride;
   const int64_t to_step = to.row_stride;
+  const bool planes = from_step == 1 && to_step == 1;
   for (int64_t c = 0; c < columns; ++c) {
     const Byte* __restrict source = reinterpret_cast<const Byte*>(from.data) + c * from.column_stride;
     uint32_t* __restrict target = reinterpret_cast<uint32_t*>(to.data) + c / kPerWord * to.column_stride;
     const auto place = static_cast<uint32_t>(c % kPerWord * 8 * sizeof(Factor));
     const uint32_t kept = (1U << place) - 1;
-    for (int64_t row = 0; row < rows; ++row)
-      target[row * to_step] = (target[row * to_step] & kept) | uint32_t{factor(source[row * from_step])} << place;
+    const auto put = [&](uint32_t& word, Byte x) { word = (word & kept) | uint32_t{factor(x)} << place; };
+    for (int64_t row = 0; planes && row < rows; ++row) put(target[row], source[row]);  // The compiler vectorises this.
+    for (int64_t row = 0; !planes && row < rows; ++row) put(target[row * to_step], source[row * from_step]);
   }
 }
 

@@ -38,6 +38,7 @@ class TaskKernel : public Kernel {
   int64_t reserve(int64_t bytes);
   // A thread takes tasks in order, as a rule.
   int64_t tasks() const { return tasks_; }
+  int64_t reserved() const { return thread_scratch_; }
 
   // For tasks that leave something in their scratch for the next: whether this thread's last one left anything else.
   static bool takes_up(std::byte* scratch, int64_t thing) { return std::exchange(held(scratch), thing) != thing; }

@@ -5,6 +5,7 @@
 #include "backend/step.h"
 #include "base/error.h"
 #include "cpu/scalar_ops.h"
+#include "ir/quantizer.h"
 
 namespace planish::cpu {
 namespace {
@@ -37,9 +38,9 @@ Program::Program(Isa isa, const Expr& expr, std::span<const DType> inputs, DType
     } else if (instruction.fn == Fn::kConstant) {
       values.push_back(add_constant(instruction));
     } else if (instruction.fn == Fn::kCast) {
-      // The store rounds or wraps a last cast by itself.
-      const bool left_to_store =
-          &instruction == &expr.code.back() && instruction.dtype == output && held_as(operand_type) == held_as(output);
+      // The store rounds a last cast by itself, but does not wrap one.
+      const bool left_to_store = &instruction == &expr.code.back() && instruction.dtype == output &&
+                                 held_as(operand_type) == held_as(output) && !is_byte(output);
       values.push_back(left_to_store ? sources[0] : add_cast(isa, sources[0], operand_type, instruction.dtype));
     } else {
       values.push_back(add_function(isa, instruction.fn, operand_type, sources));

@@ -98,14 +98,13 @@ DType held_as(DType dtype) {
 Copy load_kernel(Isa isa, DType dtype) {
   if (held_as(dtype) == dtype) return copy_kernel(isa, size_of(dtype));
   if (dtype == DType::kFloat16) return widen_halves_kernel(isa);
-
   return visit_dtype(dtype, []<class T>(T) -> Copy { return convert_block<T, Held<T>>; });
 }
 
 Copy store_kernel(Isa isa, DType dtype) {
   if (held_as(dtype) == dtype) return copy_kernel(isa, size_of(dtype));
   if (dtype == DType::kFloat16) return narrow_to_halves_kernel(isa);
-
+  if (dtype == DType::kInt8 || dtype == DType::kUint8) return narrow_to_bytes_kernel(isa);
   return visit_dtype(dtype, []<class T>(T) -> Copy { return convert_block<Held<T>, T>; });
 }
 

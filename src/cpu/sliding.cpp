@@ -7,6 +7,7 @@
 #include "cpu/filters.h"
 #include "cpu/geometry.h"
 #include "cpu/kernels/stencil.h"
+#include "cpu/row_kernel.h"
 #include "cpu/tactics.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/pool.h"
@@ -45,11 +46,11 @@ std::vector<Span> spans_of(const WindowAxis& axis) {
 }
 
 // A task is a row of the output, or a piece of a long one.
-class SlidingKernel final : public TaskKernel {
+class SlidingKernel final : public RowKernel {
  public:
   // `filters` is [tap][channel] for a convolution, and null for a pooling.
   SlidingKernel(const Machine& machine, const Step& step, const Geometry& geometry, Memory filters)
-      : TaskKernel(machine),
+      : RowKernel(machine),
         geometry_(geometry),
         pool_(step.op.as<Pool>()),
         filters_(std::move(filters)),
@@ -64,6 +65,10 @@ class SlidingKernel final : public TaskKernel {
     taps_at_ = reserve(taps * static_cast<int64_t>(sizeof(Tap)));
     set_tasks(geometry.pixels() / geometry.x.output * pieces_,
               geometry.pixels() * ceil_div(geometry.channels, 8) * (taps + 2));
+  }
+
+  void run_rows(const Launch& launch, const Range& rows, std::byte* scratch) const override {
+    for (int64_t task = rows.begin * pieces_; task < rows.end * pieces_; ++task) run_task(launch, task, scratch);
   }
 
  private:

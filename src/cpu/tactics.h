@@ -17,6 +17,7 @@ std::vector<Tactic> byte_pool_tactics(const Machine& machine, const Step& step);
 
 // These take float32 tensors only, but for the operands of an epilogue.
 std::vector<Tactic> attention_tactics(const Machine& machine, const Step& step);
+std::vector<Tactic> chain_tactics(const Machine& machine, const Target& target, const Step& step);
 std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query);
 std::vector<Tactic> depthwise_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> matmul_tactics(const Machine& machine, const Step& step);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "backend/chain.h"
 #include "backend/host_queue.h"
 #include "cpu/integer_matmul.h"
 #include "cpu/tactics.h"
@@ -42,6 +43,7 @@ class CpuTarget final : public Target {
                .pixel_alignment = sizeof(float),
                .host_memory = true,
                .stores_narrow = false,
+               .runs_chains = true,
                .integers = {.convs = machine_.isa != Isa::kBaseline, .stems = true, .subtracts_zero = true}};
     // Virtual machines give many generations of CPU one name; the size of the cache tells most of them apart.
     traits_.model = fmt::format("{}, L2 {} KiB, {}, {} threads", traits_.name, machine_.l2_bytes >> 10, traits_.kind,
@@ -55,6 +57,7 @@ class CpuTarget final : public Target {
 
   std::vector<Tactic> tactics(const Step& step, const TacticQuery& query) const override {
     if (step.op.as<Pointwise>()) return pointwise_tactics(machine_, step);
+    if (step.op.as<Chain>()) return chain_tactics(machine_, *this, step);
     if (step.op.as<Gather>()) return gather_tactics(machine_, step);
     if (std::vector<Tactic> selecting = selection_tactics(machine_, step); !selecting.empty()) return selecting;
     if (std::vector<Tactic> found = pipeline_tactics(machine_, step); !found.empty()) return found;

@@ -75,7 +75,7 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph, precisions_.quantization());
-  return make_schedule(graph, precisions_, target_.traits().pixel_alignment);
+  return make_schedule(graph, precisions_, target_.traits().pixel_alignment, target_.traits().runs_chains);
 }
 
 void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {

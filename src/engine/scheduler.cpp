@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/chain.h"
 #include "engine/arena.h"
 #include "engine/placement.h"
 #include "ir/ops/attention.h"
@@ -21,7 +22,7 @@ class Scheduler {
   Scheduler(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment)
       : graph_(graph), precisions_(precisions), placement_(graph, nodes_, precisions, pixel_alignment) {}
 
-  Schedule run() {
+  Schedule run(bool with_chains) {
     for (const Value* input : graph_.inputs()) {
       schedule_.inputs.push_back(input->type);
       copy_if_output(input);
@@ -37,6 +38,7 @@ class Scheduler {
       schedule_.outputs.push_back(output->type);
       if (output->constant) add_copy(output, placement_.output(i));
     }
+    if (with_chains) join_chains(schedule_.steps, schedule_.boundary_buffers());
     plan_memory();
     return std::move(schedule_);
   }
@@ -213,8 +215,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment) {
-  return Scheduler(graph, precisions, pixel_alignment).run();
+Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment, bool with_chains) {
+  return Scheduler(graph, precisions, pixel_alignment).run(with_chains);
 }
 
 }  // namespace planish

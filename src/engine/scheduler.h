@@ -7,6 +7,7 @@
 namespace planish {
 
 // Keeps the promises of step.h, adding copies where it must. `pixel_alignment` is in bytes.
-Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment);
+Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment,
+                       bool with_chains = false);
 
 }  // namespace planish

@@ -136,6 +136,24 @@ void narrow_to_halves(const Block& from, const Block& to, int64_t rows, int64_t 
   }
 }
 
+constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
+
+// Floats that hold whole numbers within a byte's range.
+void narrow_to_bytes(const Block& from, const Block& to, int64_t rows, int64_t columns) {
+  const bool vectorised = from.column_stride == 1 && to.column_stride == 1;
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* source = reinterpret_cast<const float*>(from.data) + row * from.row_stride;
+    uint8_t* target = reinterpret_cast<uint8_t*>(to.data) + row * to.row_stride;
+    int64_t c = 0;
+    for (; vectorised && c + kLanes <= columns; c += kLanes) {
+      const auto whole = hn::BitCast(hn::ScalableTag<uint32_t>(), hn::ConvertTo(kIntegers, load(source + c)));
+      hn::StoreU(hn::TruncateTo(kBytes, whole), kBytes, target + c);
+    }
+    for (; c < columns; ++c)
+      target[c * to.column_stride] = static_cast<uint8_t>(static_cast<int>(source[c * from.column_stride]));
+  }
+}
+
 constexpr std::array<Copy, 4> kKernels = {copy<1>, copy<2>, copy<4>, copy<8>};
 
 }  // namespace
@@ -149,5 +167,6 @@ Copy copy_kernel(Isa isa, int64_t element_bytes) {
 }
 Copy widen_halves_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, widen_halves); }
 Copy narrow_to_halves_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, narrow_to_halves); }
+Copy narrow_to_bytes_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, narrow_to_bytes); }
 }  // namespace planish::cpu
 #endif

@@ -25,5 +25,7 @@ Copy copy_kernel(Isa isa, int64_t element_bytes);
 // From float16 to float32, and back.
 Copy widen_halves_kernel(Isa isa);
 Copy narrow_to_halves_kernel(Isa isa);
+// From floats that hold the values of int8 or of uint8.
+Copy narrow_to_bytes_kernel(Isa isa);
 
 }  // namespace planish::cpu
