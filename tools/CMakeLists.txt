@@ -7,9 +7,10 @@ target_include_directories(planish PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_C
 target_include_directories(planish SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(planish PRIVATE planish_accuracy planish_stream planish_flags nlohmann_json::nlohmann_json)
 # These only parse flags and print reports, and their libraries' templates take long to optimise.
-set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/edit.cpp planish/eval.cpp
-                            planish/inspect.cpp planish/run.cpp planish/targets.cpp planish/verify.cpp planish/view.cpp
-                            compat/trtexec_flags.cpp compat/trtexec_report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(planish/arguments.cpp planish/bench.cpp planish/build.cpp planish/doctor.cpp
+                            planish/edit.cpp planish/eval.cpp planish/inspect.cpp planish/run.cpp planish/targets.cpp
+                            planish/verify.cpp planish/view.cpp compat/trtexec_flags.cpp compat/trtexec_report.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
 # The page of `planish view` is a part of the program.
 foreach(name graph.css page.css page.html page.js)
   file(READ view/assets/${name} ${name})

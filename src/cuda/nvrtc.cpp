@@ -39,14 +39,14 @@ std::vector<std::string> places_to_look(const Gpu& gpu) {
   return paths;
 }
 
+}  // namespace
+
 // CUDA 12 dropped Kepler, and CUDA 13 everything before Turing.
 std::string_view package_for(const Gpu& gpu) {
   if (gpu.real_driver_version < 12000 || gpu.real_capability < 50) return "nvidia-cuda-nvrtc-cu11";
   return gpu.absent || gpu.real_driver_version < 13000 || gpu.real_capability < 75 ? "nvidia-cuda-nvrtc-cu12"
                                                                                    : "nvidia-cuda-nvrtc";
 }
-
-}  // namespace
 
 std::vector<std::string> compiler_options(const Gpu& gpu) {
   std::vector<std::string> options = {"-arch=" + gpu.architecture(), gpu.has_wgmma() ? "-std=c++20" : "-std=c++17",

@@ -11,6 +11,8 @@ namespace planish::cuda {
 
 // The flags that kernels for a GPU are compiled with.
 std::vector<std::string> compiler_options(const Gpu& gpu);
+// The pip package of an NVRTC that suits it.
+std::string_view package_for(const Gpu& gpu);
 
 // Needs no GPU. Thread-safe.
 class Nvrtc {

@@ -15,6 +15,7 @@ struct Command {
   const char* name;
   const char* help;
   Action (*declare)(Grammar& grammar);
+  bool takes_model = true;
 };
 
 constexpr std::array kCommands = {
@@ -28,6 +29,7 @@ constexpr std::array kCommands = {
     Command{"simplify", "Write a smaller ONNX model that computes the same", simplify_command},
     Command{"edit", "Cut or change a model, and write it as ONNX", edit_command},
     Command{"view", "Draw a model or an engine, in the browser or to a file", view_command},
+    Command{"doctor", "Check this machine, and say how to mend what is missing", doctor_command, false},
 };
 
 CLI::Option* add_option(CLI::App& command, const Flag& flag) {
@@ -101,7 +103,7 @@ int dispatch(int argc, char** argv) {
     Grammar grammar;
     actions[command.name] = command.declare(grammar);
     CLI::App& subcommand = *app.add_subcommand(command.name, command.help);
-    add_options(subcommand, common_grammar, "Options of every command");
+    if (command.takes_model) add_options(subcommand, common_grammar, "Options of every command");
     add_options(subcommand, grammar, "Options");
     names += fmt::format("{}{}", names.empty() ? "" : &command == &kCommands.back() ? " or " : ", ", command.name);
   }

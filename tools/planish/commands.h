@@ -23,6 +23,7 @@ Action inspect_command(Grammar& grammar);
 Action simplify_command(Grammar& grammar);
 Action edit_command(Grammar& grammar);
 Action view_command(Grammar& grammar);
+Action doctor_command(Grammar& grammar);
 
 // Parses the arguments and runs the command that they name.
 int dispatch(int argc, char** argv);

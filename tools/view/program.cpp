@@ -51,7 +51,8 @@ std::string run_program(std::vector<std::string> arguments, std::string_view inp
   const int error = posix_spawnp(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error == ENOENT)
-    fail("that needs the {} program, which is not on the PATH. Install it: apt install {}", arguments[0], package);
+    throw MissingProgram(fmt::format("that needs the {} program, which is not on the PATH. Install it: apt install {}",
+                                     arguments[0], package));
   if (error != 0) fail("cannot start {}: {}", arguments[0], std::strerror(error));
   int status = 0;
   waitpid(process, &status, 0);
