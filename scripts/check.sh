@@ -11,6 +11,7 @@ sources() {
 need_checkers() {
   need_packages git clang-format-14 "$@"
   need_venv "$root/.venv" test
+  need_venv "$root/.venv" ray
   need_venv "$root/.venv" check
 }
 
@@ -30,7 +31,7 @@ clang_tidy() {
       "$tidy" -p "$build" --quiet --extra-arg=-Wno-unknown-warning-option
 }
 
-shell_check() { (cd "$root" && shellcheck --external-sources --check-sourced dev .ci/run); }
+shell_check() { (cd "$root" && shellcheck --external-sources --check-sourced dev .ci/run scripts/isolate.sh); }
 
 dev_fmt() {
   (($# == 0)) || bad_usage "fmt takes no arguments"

@@ -65,6 +65,8 @@ dev_test() {
   if [[ -z $bin ]]; then
     compile ON
     need_venv "$root/.venv" test
+    need_venv "$root/.venv" ray
+    need_packages iproute2
     need_browser
     need_nvrtc
     [[ $(uname -m) != x86_64 ]] || need_nvrtc_of 11
@@ -117,6 +119,11 @@ dev_test() {
     # pytest's 5 says that the filter matched nothing. The summary fails if it matched no C++ test either.
     "$python" -m pytest "$root/tests/python" -q -r N --tb=short -n "$(nproc)" --dist worksteal -k "$filter" \
       --junitxml="$reports/python.xml" "${pytest[@]}" || (($? == 5)) || status=1
+    if [[ $device != cuda ]]; then
+      say "Tests of Ray"
+      "$python" -m pytest "$root/tests/fleet" -q -r N --tb=short -k "$filter" --junitxml="$reports/ray.xml" ||
+        (($? == 5)) || status=1
+    fi
   fi
   "$python" "$root/scripts/summarise_tests.py" "$reports" || status=1
   ((status == 0)) || fail "the tests failed"

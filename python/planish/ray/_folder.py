@@ -1,0 +1,124 @@
+"""`planish ray detect`. Workers only compute, and this process writes, so Ray may repeat any of their work."""
+
+import argparse
+import hashlib
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+
+from planish import Error
+from planish.ray import _cluster, _pictures
+from planish.ray._recipe import Recipe
+from planish.ray._results import Results
+
+# As `planish detect` has them. HEIC cannot be read, which is better reported than passed over.
+EXTENSIONS = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic"}
+MOST_PIXELS = 2**28
+PART = 256  # Pictures in a task, and in a file: what a killed worker loses.
+PARTS_FOR_EACH_WORKER = 8  # At least, so that they end together.
+OUTCOME = pa.schema({"line": pa.string(), "problem": pa.string()})
+
+
+def printable(path: str | bytes) -> str:
+    """Bytes that are not UTF-8 are escaped and not replaced, so that names stay distinct."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+class FolderWorker:
+    def __init__(self, recipe: Recipe, folder: Path) -> None:
+        self.detector, self.batch, self.folder = recipe.detector(), recipe.batch, folder
+
+    def __call__(self, part: pa.Table) -> pa.Table:
+        names = part["item"].to_pylist()
+        batches = (names[first : first + self.batch] for first in range(0, len(names), self.batch))
+        return pa.Table.from_pylist(
+            [
+                {"problem": f"{printable(name)}: {result}"}
+                if isinstance(result, Exception)
+                else {"line": json.dumps({"source": printable(name)} | result, ensure_ascii=False)}
+                for batch in batches
+                for name, result in self.detect(batch)
+            ],
+            OUTCOME,
+        )
+
+    def detect(self, names: list[bytes]) -> Iterator[tuple[bytes, _pictures.Result | Exception]]:
+        pictures = {}
+        for name in names:
+            try:
+                # A pipe with a picture's name must not hold the job up.
+                with open(os.open(self.folder / os.fsdecode(name), os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                    pictures[name] = _pictures.decode(file, MOST_PIXELS)
+            except (Error, OSError) as error:
+                yield name, error
+        yield from zip(pictures, _pictures.detect(self.detector, list(pictures.values())), strict=True)
+
+
+def list_pictures(folder: Path) -> tuple[list[bytes], list[OSError]]:
+    """Their paths within it, and the folders that could not be read."""
+    names: list[bytes] = []
+    problems: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=problems.append):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        place = Path(parent).relative_to(folder)
+        paths = (place / name for name in files if not name.startswith("."))
+        names += (os.fsencode(path) for path in paths if path.suffix.lower() in EXTENSIONS)
+    if not names:
+        raise problems[0] if problems else Error(f"the folder {folder} holds no picture")
+    return sorted(names), problems
+
+
+def settings_of(recipe: Recipe, folder: Path) -> dict[str, Any]:
+    """What must stay the same for results to belong together. Weights may lie in other files than the model's."""
+    model, digest = recipe.model(), hashlib.sha256(Path(recipe.path).read_bytes())
+    for name in sorted(model.weights):
+        digest.update(model.weight(name).tobytes())
+    precision = recipe.engine_options.get("precision")
+    return {"model": digest.hexdigest(), "folder": str(folder), "precision": precision, **recipe.detector_options}
+
+
+def outcomes(recipe: Recipe, folder: Path, names: list[bytes], flags: argparse.Namespace) -> Iterator[pa.Table]:
+    share = _cluster.share_out(_cluster.join(flags.address), flags.device, flags.workers, flags.threads)
+    parts = max(math.ceil(len(names) / PART), min(share.workers * PARTS_FOR_EACH_WORKER, len(names) // recipe.batch))
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    work = ray.data.from_items(names, override_num_blocks=parts).map_batches(
+        FolderWorker,
+        fn_constructor_args=(recipe.on(share.device, share.threads), folder),
+        batch_size=None,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=min(share.workers, parts)),
+        **share.resources,
+    )
+    yield from work.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+
+
+def run(recipe: Recipe, flags: argparse.Namespace) -> int:
+    recipe.check_detector()
+    folder = flags.folder.resolve()
+    names, unlisted = list_pictures(folder)
+    for error in unlisted:
+        print(f"planish: error: {error}", file=sys.stderr)
+    results = Results(flags.output, flags.format, settings_of(recipe, folder))
+    done = results.sources()
+    missing = [name for name in names if printable(name) not in done]
+    counts = {"pictures": len(names), "skipped": len(names) - len(missing), "written": 0, "failed": 0}
+    for part in outcomes(recipe, folder, missing, flags) if missing else ():
+        lines, problems = (part[column].drop_null().to_pylist() for column in OUTCOME.names)
+        if lines:
+            results.add(lines)
+        for problem in problems:
+            print(f"planish: error: {problem}", file=sys.stderr)
+        counts["written"] += len(lines)
+        counts["failed"] += len(problems)
+        print(f"{counts['skipped'] + counts['written']} of {len(names)} pictures are done", file=sys.stderr)
+    summary = "{pictures} pictures: {skipped} done before, {written} done now, {failed} failed".format(**counts)
+    print(json.dumps(counts) if flags.json else summary, file=sys.__stdout__, flush=True)
+    return int(bool(unlisted or counts["failed"]))

@@ -1,0 +1,68 @@
+"""From a picture's file to its result, with the fields of `planish detect --json`."""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+import pycocotools.mask
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from planish import Detection, Detector, Error
+
+Array = np.ndarray[Any, Any]
+Result = dict[str, Any]
+
+Image.MAX_IMAGE_PIXELS = None  # decode() has its own limit.
+
+
+def decode(file: IO[bytes], most_pixels: int) -> Array:
+    """Upright RGB. A small file can declare any size, so there has to be a limit."""
+    try:
+        image: Image.Image = Image.open(file, formats=["JPEG", "PNG", "BMP", "TIFF", "WEBP"])
+        if image.width * image.height > most_pixels:
+            raise Error(f"it has {image.width}x{image.height} pixels, and the limit is {most_pixels}")
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I;16"):  # Pillow would clip it.
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return np.asarray(image.convert("RGB"))
+    except UnidentifiedImageError:
+        raise Error("it is not a JPEG, PNG, BMP, TIFF or WebP picture") from None
+    except Exception as error:  # Each of Pillow's readers has exceptions of its own.
+        raise Error(str(error)) from None
+
+
+def detect(detector: Detector, pictures: Sequence[Array]) -> list[Result | Error]:
+    """A picture that the detector refuses does not take the others with it."""
+    try:
+        lists = detector.detect_batch(pictures)
+    except Error as error:
+        return [error] if len(pictures) == 1 else [detect(detector, [picture])[0] for picture in pictures]
+    sizes = [picture.shape[:2] for picture in pictures]
+    return [
+        {"width": width, "height": height, "detections": [_fields(found, height, width) for found in objects]}
+        for (height, width), objects in zip(sizes, lists, strict=True)
+    ]
+
+
+def _rounded(value: float, digits: int) -> float | None:
+    return round(value, digits) if np.isfinite(value) else None
+
+
+def _place(values: Sequence[float]) -> list[float | None]:
+    """Pixels, and then a score or an angle."""
+    return [*(_rounded(value, 2) for value in values[:-1]), _rounded(values[-1], 5)]
+
+
+def _fields(found: Detection, height: int, width: int) -> Result:
+    box = [_rounded(value, 2) for value in found.box]
+    fields: Result = {"box": box, "class": found.class_id, "label": found.label, "score": _rounded(found.score, 5)}
+    if found.mask is not None:
+        (left, top), (rows, columns) = found.mask_origin, found.mask.shape
+        whole = np.zeros((height, width), np.uint8, order="F")
+        whole[top : top + rows, left : left + columns] = found.mask
+        fields["mask"] = {"size": [height, width], "counts": pycocotools.mask.encode(whole)["counts"].decode()}
+    if found.keypoints is not None:
+        fields["keypoints"] = [_place(point) for point in found.keypoints.tolist()]
+    if found.oriented:
+        fields["oriented"] = _place(found.oriented)
+    return fields

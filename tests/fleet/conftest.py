@@ -1,0 +1,49 @@
+"""The tests of `planish ray`. pytest starts again inside scripts/isolate.sh, so that servers and clients are alone."""
+
+import importlib.util
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("PLANISH_BIN") or ROOT / "build/bin/planish").resolve()
+ISOLATE = str(ROOT / "scripts/isolate.sh")
+CLUSTER = "192.0.2.1:6379"
+
+sys.path.insert(0, str(PROGRAM.parents[1] / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
+
+
+def pytest_configure(config):
+    if "PLANISH_ISOLATED" not in os.environ and subprocess.run([ISOLATE, "true"]).returncode == 0:
+        os.execv(ISOLATE, [ISOLATE, sys.executable, "-m", "pytest", *config.invocation_params.args])
+
+
+class Skipped(pytest.Module):
+    def collect(self):
+        pytest.skip("needs scripts/requirements-ray.txt, and `unshare --map-root-user --net` to be allowed")
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    can_run = "PLANISH_ISOLATED" in os.environ and all(map(importlib.util.find_spec, ["ray", "tritonclient"]))
+    return None if can_run else Skipped.from_parent(parent, path=module_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    os.environ |= {"PLANISH_CACHE_DIR": str(tmp_path_factory.mktemp("cache")), "CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture(scope="session")
+def cluster(environment):
+    """The address of two nodes, of one core each. They end with the namespace."""
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()
+    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--num-cpus=1", "--object-store-memory=200000000"]
+    head = ["--head", "--include-dashboard=false", "--disable-usage-stats", "--max-worker-port=10999"]
+    for flags in head, [f"--address={CLUSTER}", "--min-worker-port=11000", "--dashboard-agent-listen-port=0"]:
+        subprocess.run([*start, *flags], check=True, timeout=120)
+    return CLUSTER

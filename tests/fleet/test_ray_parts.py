@@ -1,0 +1,151 @@
+"""What `planish ray` does between Ray's calls, with no cluster."""
+
+import io
+import json
+
+import numpy as np
+import onnx
+import pyarrow.parquet
+import pytest
+import tritonclient.http as triton
+from commands import SCENE, detect_alone
+from PIL import Image
+
+import planish
+from planish.ray import _batching, _pictures
+from planish.ray._cluster import Share, share_out
+from planish.ray._protocol import DATATYPES, JSON_LENGTH, Signature
+from planish.ray._results import Results
+
+
+def signature(dtype):
+    return Signature("net", [planish.TensorInfo("x", dtype, (-1,))], [planish.TensorInfo("y", dtype, (-1,))])
+
+
+def model(graph):
+    return onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> net {graph}')
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)], ids=str)
+@pytest.mark.parametrize("dtype", DATATYPES)
+def test_tritons_client_and_the_server_read_each_others_tensors(dtype, shape):
+    array = (np.arange(6) % 3).astype(dtype)[: int(np.prod(shape))].reshape(shape)
+    if array.dtype.kind in "iu":
+        array.flat[-1:] = np.iinfo(dtype).max
+    for binary in [True] if dtype == "bfloat16" else [True, False]:
+        given = triton.InferInput("x", list(shape), DATATYPES[dtype]).set_data_from_numpy(array, binary)
+        body, length = triton.InferenceServerClient.generate_request_body(
+            [given], [triton.InferRequestedOutput("y", binary)]
+        )
+        request = signature(dtype).decode(body, length and str(length))
+        np.testing.assert_array_equal(request.inputs["x"], array, strict=True)
+        body, headers = signature(dtype).encode(request, {"y": array})
+        result = triton.InferResult.from_response_body(body, header_length=headers.get(JSON_LENGTH))
+        assert result.as_numpy("y").tolist() == array.tolist()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"name": "z"}, r"takes the inputs \['x'\], and the request has \['z'\]"),
+        ({"datatype": "FP32"}, "takes UINT8, and this is FP32"),
+        ({"shape": [-2]}, "inputs.0.shape.0: .* greater than"),
+        ({"shape": [2**40, 2**40]}, "values, and it has 2"),
+        ({"data": [1, 256]}, "256 out of bounds"),
+        ({"data": [1, 1.5]}, "holds a float"),
+        ({"data": [1, "1"]}, "holds a str"),
+        ({"data": [1, [1]]}, "holds a list"),
+        ({"data": None}, "either data or"),
+        ({"data": None, "parameters": {"binary_data_size": 2}}, "come to 2 bytes, and 0 follow"),
+        ({"data": None, "parameters": {"binary_data_size": 0}}, "takes 2 bytes, and it has 0"),
+        ({"parameters": {"shared_memory_region": "r"}}, "shared_memory_region: Planish has no such parameter"),
+        ({}, r"has the outputs \['y'\], and no \"z\""),
+    ],
+)
+def test_a_bad_tensor_is_named(change, cause):
+    given = {"name": "x", "datatype": "UINT8", "shape": [2], "data": [[1], [2]]} | change
+    with pytest.raises(planish.Error, match=cause):
+        signature("uint8").decode(json.dumps({"inputs": [given], "outputs": [{"name": "z"}]}).encode(), None)
+
+
+def run_all(graph, arrays):
+    context = planish.load(model(graph), device="cpu", tune=False).context()
+    return _batching.run_all(context, [{"x": array} for array in arrays], 4)
+
+
+def test_requests_of_one_shape_share_a_run_up_to_its_rows():
+    shapes = [(1, 3), (2, 5), (2, 3), (1, 3), (1, 3), (9, 5), (0, 3)]
+    arrays = [np.full(shape, index, "f") for index, shape in enumerate(shapes)]
+    outcomes = run_all("(float[n, w] x) => (float[n, w] y) { y = Neg(x) }", arrays)
+    assert [outcome.together for outcome in outcomes] == [3, 1, 3, 3, 1, 1, 1]
+    assert [outcome.value["y"].tolist() for outcome in outcomes] == [(-array).tolist() for array in arrays]
+
+
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        ("(float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }", [[[-1, -2]], [[0, 0]]]),
+        ("(float[n, 2] x) => (float[1, 2] y) { y = ReduceMax<axes = [0]>(x) }", [[[1, 2]], [[0, 0]]]),
+        # Together these give two rows, but not one for each.
+        ("(float[n, 2] x) => (int64[k, 2] y) { at = NonZero(x) y = Transpose(at) }", [[[0, 0], [0, 1]], []]),
+    ],
+)
+def test_a_model_without_a_batch_axis_runs_each_request_alone(graph, expected):
+    outcomes = run_all(graph, np.float32([[[1, 2]], [[0, 0]]]))
+    assert [outcome.value["y"].tolist() for outcome in outcomes] == expected
+
+
+def test_a_request_that_fails_does_not_fail_its_neighbours():
+    graph = "(float[n] x) => (float[m, 2] y) <int64[2] pairs = {-1, 2}> { y = Reshape(x, pairs) }"
+    even, odd = (outcome.value for outcome in run_all(graph, [np.ones(2, "f"), np.ones(1, "f")]))
+    assert even["y"].tolist() == [[1, 1]] and isinstance(odd, planish.Error)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "extras", "field"),
+    [({}, 2, "mask"), ({"task": "pose", "kpt_shape": "[2, 3]"}, 6, "keypoints"), ({"task": "obb"}, 1, "oriented")],
+)
+def test_results_are_those_of_the_program_in_both_formats(tmp_path, metadata, extras, field):
+    """The network gives one object whatever it sees, and the picture is turned by its EXIF data."""
+    rows = np.zeros((1, 5 + extras, 84), "f")
+    rows[0, :, 0] = [30.3, 25, 20, 30, 0.9, *np.linspace(0.6, 0.9, extras)]
+    outputs = {"output0": rows}
+    if field == "mask":
+        outputs["output1"] = np.random.default_rng(0).normal(size=(1, 2, 16, 16)).astype("f")
+    declared = ", ".join(f"float{list(array.shape)} {name}" for name, array in outputs.items())
+    nodes = " ".join(f"{name} = Where(always, {name}_value, least)" for name in outputs)
+    network = model(f"""(float[1, 3, 64, 64] images) => ({declared}) <float big = {{1e9}}> {{
+        least = ReduceMin<keepdims = 0>(images) always = Less(least, big) {nodes} }}""")
+    network.graph.initializer.extend(onnx.numpy_helper.from_array(x, f"{name}_value") for name, x in outputs.items())
+    onnx.helper.set_model_props(network, metadata | {"names": "{0: '007'}"})
+    onnx.save(network, tmp_path / "net.onnx")
+    (exif := Image.Exif())[0x112] = 6
+    Image.open(SCENE).reduce(4).save(tmp_path / "turned.jpg", exif=exif)
+
+    (expected,) = detect_alone(tmp_path / "net.onnx", tmp_path / "turned.jpg")
+    picture = _pictures.decode(io.BytesIO((tmp_path / "turned.jpg").read_bytes()), 160 * 120)
+    (result,) = _pictures.detect(planish.Detector(tmp_path / "net.onnx", tune=False), [picture])
+    assert result | {"source": expected["source"]} == expected
+    Results(tmp_path / "out", "parquet", {}).add([json.dumps(expected)])
+    ((found,),) = pyarrow.parquet.read_table(tmp_path / "out")["detections"].to_pylist()
+    assert found["label"] == "007" and found[field] == expected["detections"][0][field]
+
+
+def test_deep_pictures_are_scaled_and_large_ones_refused():
+    Image.fromarray(np.uint16([[0, 0x8000, 0xFFFF]])).save(file := io.BytesIO(), "PNG")
+    assert _pictures.decode(file, 3)[0, :, 1].tolist() == [0, 128, 255]
+    with pytest.raises(planish.Error, match="3x1 pixels, and the limit is 2"):
+        _pictures.decode(file, 2)
+
+
+def test_workers_share_the_cluster_out():
+    nodes = [{}, {"CPU": 8}, {"CPU": 6, "GPU": 2}]
+    assert share_out(nodes, "cpu", None, None) == Share(14, "cpu", 1, 0)
+    assert share_out(nodes, "cpu", None, 4) == Share(3, "cpu", 4, 0)
+    assert share_out(nodes, "cpu", 2, None) == Share(2, "cpu", 6, 0)
+    assert share_out(nodes, "auto", None, None) == Share(2, "cuda", 1, 1)
+    assert share_out(nodes, "cuda", 5, None) == Share(5, "cuda", 1, 0.333)
+    with pytest.raises(planish.Error, match="do not fit"):
+        share_out(nodes, "cuda", 7, None)
+    with pytest.raises(planish.Error, match="no GPU"):
+        share_out(nodes[:2], "cuda", None, None)
