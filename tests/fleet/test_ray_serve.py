@@ -179,6 +179,10 @@ class TestOnItsOwn:
         assert "already in use" in run("serve", SHAPES, "--port", server.address.split(":")[1], status=1).stderr
 
 
+def test_a_cluster_that_is_not_there_is_an_error():
+    assert "cannot reach a Ray cluster" in run("serve", SHAPES, "--address", "127.0.0.1:9", status=1).stderr
+
+
 def test_a_detector_on_a_cluster(cluster):
     flags = ["--address", cluster, "--workers", 2, "--port", 0, "--name", "a.b", "--class-conf", "circle:1"]
     with started("serve", SHAPES, *flags, "--timeout", 3) as process:

@@ -110,7 +110,9 @@ def main(arguments: Sequence[str]) -> int:
         return fail(f"{error}. `planish ray` needs its extra: pip install 'planish[ray]'", 1)
     try:
         return (_folder.run if flags.command == "detect" else _server.run)(recipe_of(flags), flags)
-    except (Error, OSError, RayError) as error:
+    except RayError as error:  # A worker's traceback, which Ray has printed. The cause comes last.
+        return fail(str(error).strip().rpartition("\n")[2], 1)
+    except (Error, OSError) as error:
         return fail(error, 1)
     except ValueError as error:
         return fail(error, 2)

@@ -3,6 +3,7 @@
 import logging
 import math
 import signal
+import socket
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -24,9 +25,22 @@ class Share(NamedTuple):
 
 def join(address: str | None) -> list[dict[str, float]]:
     """Returns the resources of each node. From here on, SIGTERM is as Ctrl-C."""
+    if address not in (None, "auto"):
+        _knock(str(address))
     ray.init(address or "local", include_dashboard=False, logging_level=logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _knock(address: str) -> None:
+    """Ray would try a wrong address for many minutes, deaf to signals."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"--address is HOST:PORT or auto, and not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise Error(f"cannot reach a Ray cluster at {address}: {error}") from None
 
 
 def share_out(nodes: Sequence[Mapping[str, float]], device: str, workers: int | None, threads: int | None) -> Share:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import uvicorn
 from ray import serve
+from ray.serve.schema import DeploymentStatusOverview
 
 from planish import Error
 from planish.ray import _cluster
@@ -41,10 +42,12 @@ def why_no_detector(recipe: Recipe) -> Error | None:
     return None
 
 
+def status_of(application: str) -> DeploymentStatusOverview:
+    return serve.status().applications[application].deployments[Replica.__name__]
+
+
 def count_running(application: str) -> int:
-    status = serve.status().applications.get(application)
-    deployments = status.deployments.values() if status else ()
-    return sum(count for each in deployments for state, count in each.replica_states.items() if state == "RUNNING")
+    return sum(count for state, count in status_of(application).replica_states.items() if state == "RUNNING")
 
 
 def run(recipe: Recipe, flags: argparse.Namespace) -> int:
@@ -71,8 +74,9 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
     try:
         try:
             replicas = serve.run(deployment, name=application, route_prefix=None)
-        except RuntimeError as error:
-            raise Error(f"the workers did not start: {error}") from None
+        except RuntimeError:
+            cause = status_of(application).message.strip().rpartition("\n")[2]
+            raise Error(f"the workers did not start: {cause}") from None
         bounds = Bounds(flags.max_queue, flags.max_request_mib * 2**20, flags.timeout)
         front = Front(replicas, lambda: count_running(application), signature, no_detector, bounds)
         config = uvicorn.Config(front.application(), log_level="warning", timeout_graceful_shutdown=flags.timeout)
