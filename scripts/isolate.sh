@@ -11,6 +11,9 @@ ip link set lo up
 ip address add 192.0.2.1/32 dev lo
 ip route add 8.8.8.8 dev lo src 192.0.2.1
 
-scratch=$(mktemp -d /tmp/ray.XXXX) # Short, for the paths of sockets.
-trap 'rm -rf "$scratch"' EXIT
-HOME=$scratch RAY_TMPDIR=$scratch RAY_USAGE_STATS_ENABLED=0 no_proxy='*' "$@"
+# Ray's objects, logs and token end with the namespace too. A container's own /dev/shm is often too small.
+mount -t tmpfs tmpfs /dev/shm
+unset RAY_ADDRESS
+export PYTHONUSERBASE=${PYTHONUSERBASE-${HOME-}/.local}
+HOME=/dev/shm RAY_TMPDIR=/dev/shm RAY_USAGE_STATS_ENABLED=0 no_proxy='*' "$@"
+exit # Until then this shell, as the first process, reaps the orphans.

@@ -1,5 +1,6 @@
 """The tests of `planish ray`. pytest starts again inside scripts/isolate.sh, so that servers and clients are alone."""
 
+import functools
 import importlib.util
 import os
 import secrets
@@ -18,19 +19,31 @@ sys.path.insert(0, str(PROGRAM.parents[1] / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
+@functools.cache
+def obstacle():
+    if not all(map(importlib.util.find_spec, ["ray", "tritonclient"])):
+        return "needs the packages of scripts/requirements-ray.txt"
+    if "PLANISH_ISOLATED" not in os.environ:
+        trial = subprocess.run([ISOLATE, "true"], capture_output=True, text=True)
+        if trial.returncode:
+            return f"Ray needs a network namespace of its own: {' '.join(trial.stderr.split())}"
+    return None
+
+
 def pytest_configure(config):
-    if "PLANISH_ISOLATED" not in os.environ and subprocess.run([ISOLATE, "true"]).returncode == 0:
+    if "PLANISH_ISOLATED" not in os.environ and not obstacle():
         os.execv(ISOLATE, [ISOLATE, sys.executable, "-m", "pytest", *config.invocation_params.args])
 
 
-class Skipped(pytest.Module):
+class Skipped(pytest.File):
+    """A file that is not imported. It has one test, since JUnit reports lose the reason for a skipped collection."""
+
     def collect(self):
-        pytest.skip("needs scripts/requirements-ray.txt, and `unshare --map-root-user --net` to be allowed")
+        yield pytest.Function.from_parent(self, name="all", callobj=lambda: pytest.skip(obstacle()))
 
 
 def pytest_pycollect_makemodule(module_path, parent):
-    can_run = "PLANISH_ISOLATED" in os.environ and all(map(importlib.util.find_spec, ["ray", "tritonclient"]))
-    return None if can_run else Skipped.from_parent(parent, path=module_path)
+    return Skipped.from_parent(parent, path=module_path) if obstacle() else None
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,6 +15,7 @@ from PIL import Image
 
 KINDS = 8
 WORKER = "ray::MapWorker"
+BUSY_WORKER = "ray::MapWorker(MapBatches(FolderWorker)).submit"
 
 
 def fill(folder, count):
@@ -44,11 +45,11 @@ def node_of(pid):
 def test_each_picture_has_one_result_though_a_worker_is_killed(cluster, tmp_path):
     expected, out = fill(tmp_path / "in", 1280), tmp_path / "out"
     with started("detect", SHAPES, tmp_path / "in", "-o", out, "--address", cluster) as job:
-        wait_for(lambda: len(list(out.glob("part-*"))) >= 3 and len(processes(WORKER)) == 2)
-        workers = processes(WORKER)
-        assert len(set(map(node_of, workers))) == 2
-        os.kill(workers[0], signal.SIGKILL)
-        assert len(list(out.glob("part-*"))) < 12  # Of 16.
+        victim = wait_for(lambda: list(out.glob("part-*")) and processes(BUSY_WORKER))[0]
+        os.kill(victim, signal.SIGSTOP)  # The job cannot end without its task, however late the other worker starts.
+        wait_for(lambda: len(set(map(node_of, processes(WORKER)))) == 2)
+        assert 0 < pyarrow.parquet.read_table(out).num_rows < 1280
+        os.kill(victim, signal.SIGKILL)
         summary = job.communicate(timeout=240)[0]
     assert job.returncode == 0
     assert json.loads(summary) == {"pictures": 1280, "skipped": 0, "written": 1280, "failed": 0}
@@ -63,10 +64,10 @@ def test_a_killed_job_goes_on_with_what_is_missing(cluster, tmp_path):
     folder, out = tmp_path / "in", tmp_path / "out"
     expected = fill(folder, 320)
     job = ["detect", SHAPES, folder, "-o", out, "--format", "jsonl", "--address", cluster]
-    with started(*job):
-        wait_for(lambda: (out / "_settings.json").exists())
-        assert "another run is writing" in run(*job, status=1).stderr
+    with started(*job) as first:
         wait_for(lambda: list(out.glob("part-*")))
+        first.send_signal(signal.SIGSTOP)
+        assert "another run is writing" in run(*job, status=1).stderr
     before = {part: part.read_bytes() for part in out.glob("part-*")}
     done = len(lines_in(out))
     assert 0 < done < 320

@@ -1,7 +1,9 @@
 """What `planish ray` does between Ray's calls, with no cluster."""
 
+import asyncio
 import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -10,12 +12,15 @@ import pytest
 import tritonclient.http as triton
 from commands import SCENE, detect_alone
 from PIL import Image
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 import planish
 from planish.ray import _batching, _pictures
 from planish.ray._cluster import Share, share_out
 from planish.ray._protocol import DATATYPES, JSON_LENGTH, Signature
 from planish.ray._results import Results
+from planish.ray._routes import Bounds, Front
 
 
 def signature(dtype):
@@ -66,6 +71,23 @@ def test_a_bad_tensor_is_named(change, cause):
     given = {"name": "x", "datatype": "UINT8", "shape": [2], "data": [[1], [2]]} | change
     with pytest.raises(planish.Error, match=cause):
         signature("uint8").decode(json.dumps({"inputs": [given], "outputs": [{"name": "z"}]}).encode(), None)
+
+
+@pytest.mark.parametrize(("arrives", "status", "cause"), [(False, 408, "body did not"), (True, 503, "no worker")])
+def test_a_request_that_stalls_gives_its_place_up(arrives, status, cause):
+    def never(*_):
+        return asyncio.Event().wait()
+
+    async def body():
+        return {"type": "http.request"}
+
+    stalled = SimpleNamespace(infer=SimpleNamespace(remote=never))
+    front = Front(stalled, lambda: 1, signature("uint8"), None, Bounds(queue=1, body_bytes=9, seconds=0.01))
+    if arrives:
+        front.read = lambda request: request.body()  # With no limit, which a busy machine could pass.
+    with pytest.raises(HTTPException, match=f"^{status}: .*{cause}"):
+        asyncio.run(front.infer(Request({"type": "http", "headers": []}, body if arrives else never)))
+    assert front.under_way == 0
 
 
 def run_all(graph, arrays):

@@ -6,7 +6,6 @@ import http.client
 import json
 import os
 import signal
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -185,7 +184,7 @@ def test_a_cluster_that_is_not_there_is_an_error():
 
 def test_a_detector_on_a_cluster(cluster):
     flags = ["--address", cluster, "--workers", 2, "--port", 0, "--name", "a.b", "--class-conf", "circle:1"]
-    with started("serve", SHAPES, *flags, "--timeout", 3) as process:
+    with started("serve", SHAPES, *flags) as process:
         server, route = Server(process), "/v2/models/a.b/detect"
         (expected,) = detect_alone(SHAPES, SCENE, "--class-conf", "circle:1")
         assert {found["label"] for found in expected["detections"]} == {"square", "triangle"}
@@ -199,9 +198,6 @@ def test_a_detector_on_a_cluster(cluster):
         output = server.client().infer("a.b", tensors(inputs)).as_numpy("output0")
         np.testing.assert_allclose(output, onnxruntime.InferenceSession(SHAPES).run(None, inputs)[0], 1e-3, 1e-3)
 
-        with socket.create_connection(server.address.split(":"), 60) as silent:
-            silent.sendall(f"POST {route} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n".encode())
-            assert silent.recv(12) == b"HTTP/1.1 408"
         assert server.metric("planish_workers") == 2
         process.terminate()
         assert process.wait(60) == 0
