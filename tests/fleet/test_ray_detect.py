@@ -84,7 +84,7 @@ def test_a_killed_job_goes_on_with_what_is_missing(cluster, tmp_path):
     (out / ".unfinished").write_text('{"source": "31')
     again = run(*job, status=1)
     assert json.loads(again.stdout) == {"pictures": 327, "skipped": done, "written": 323 - done, "failed": 4}
-    for cause in "cut.jpg: image file is truncated", "text.png: it is not a", "gone.jpg: [Errno 2]", "pipe.jpg: ":
+    for cause in "cut.jpg: image file is truncated", "text.png: it is not a", "gone.jpg: No such file", "pipe.jpg: ":
         assert cause in again.stderr
     assert by_source(lines_in(out)) == by_source(expected)
     assert all(part.read_bytes() == data for part, data in before.items())
@@ -99,7 +99,7 @@ def test_a_killed_job_goes_on_with_what_is_missing(cluster, tmp_path):
     ("arguments", "status", "cause"),
     [
         ([SHAPES, SCENE.parent, "--conf", "7"], 2, "--conf"),
-        ([SHAPES, SCENE.parent / "absent"], 1, "No such file"),
+        ([SHAPES, SCENE.parent / "absent"], 1, "absent: No such file"),
         ([SHAPES, SCENE.parent], 1, "holds other files"),
     ],
 )
@@ -107,6 +107,12 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, arguments, status
     (tmp_path / "mine.txt").touch()
     assert cause in run("detect", *arguments, "-o", tmp_path, status=status).stderr
     assert os.listdir(tmp_path) == ["mine.txt"]
+
+
+def test_a_worker_that_cannot_start_ends_the_job_with_the_cause(cluster, tmp_path):
+    done = run("detect", SHAPES, SCENE.parent, "-o", tmp_path, "--address", cluster, "--precision", "int8", status=1)
+    assert "cannot start: int8" in done.stderr
+    assert os.listdir(tmp_path) == ["_settings.json"]
 
 
 def test_without_the_extra_the_error_names_it():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from planish import Error
+from planish.ray._errors import report
 from planish.ray._recipe import Recipe
 
 ENGINE_FLAGS = ["precision", "tune", "timing_cache"]
@@ -87,7 +88,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def recipe_of(flags: argparse.Namespace) -> Recipe:
-    given = {name: value for name, value in vars(flags).items() if value}
+    given = {name: value for name, value in vars(flags).items() if value not in (None, False)}
     engine = {name: given[name] for name in ENGINE_FLAGS if name in given}
     detector = {name: given[name] for name in ["names", *DETECTOR_VALUES, *DETECTOR_SWITCHES] if name in given}
     detector |= {name: dict(given[name]) for name in DETECTOR_BY_CLASS if name in given}
@@ -100,6 +101,7 @@ def main(arguments: Sequence[str]) -> int:
     # Ray reads these as it is imported.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ.setdefault("RAY_DATA_LOG_LEVEL", "ERROR")
+    os.environ.setdefault("PYTHONWARNINGS", "ignore::DeprecationWarning")  # Serve warns of its own calls.
     if flags.address is None:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On Linux too, this keeps Ray's own ports on loopback.
     try:
@@ -121,5 +123,5 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def fail(cause: object, status: int) -> int:
-    print(f"planish: error: {cause}", file=sys.stderr)
+    report(cause)
     return status

@@ -15,6 +15,7 @@ import ray.data
 
 from planish import Error
 from planish.ray import _cluster, _pictures
+from planish.ray._errors import failure_to_start, printable, report
 from planish.ray._recipe import Recipe
 from planish.ray._results import Results
 
@@ -23,24 +24,26 @@ EXTENSIONS = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"
 MOST_PIXELS = 2**28
 PART = 256  # Pictures in a task, and in a file: what a killed worker loses.
 PARTS_FOR_EACH_WORKER = 8  # At least, so that they end together.
-OUTCOME = pa.schema({"line": pa.string(), "problem": pa.string()})
-
-
-def printable(path: str | bytes) -> str:
-    """Bytes that are not UTF-8 are escaped and not replaced, so that names stay distinct."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+OUTCOME = pa.schema({"line": pa.string(), "problem": pa.string(), "fatal": pa.string()})
 
 
 class FolderWorker:
     def __init__(self, recipe: Recipe, folder: Path) -> None:
-        self.detector, self.batch, self.folder = recipe.detector(), recipe.batch, folder
+        self.batch, self.folder, self.fatal = recipe.batch, folder, ""
+        try:
+            folder.stat()
+            self.detector = recipe.detector()
+        except (Error, OSError, ValueError) as error:  # Ray would bury a raised one in pages of tracebacks.
+            self.fatal = failure_to_start(error)
 
     def __call__(self, part: pa.Table) -> pa.Table:
+        if self.fatal:
+            return pa.Table.from_pylist([{"fatal": self.fatal}], OUTCOME)
         names = part["item"].to_pylist()
         batches = (names[first : first + self.batch] for first in range(0, len(names), self.batch))
         return pa.Table.from_pylist(
             [
-                {"problem": f"{printable(name)}: {result}"}
+                {"problem": f"{printable(name)}: {getattr(result, 'strerror', None) or result}"}
                 if isinstance(result, Exception)
                 else {"line": json.dumps({"source": printable(name)} | result, ensure_ascii=False)}
                 for batch in batches
@@ -89,6 +92,7 @@ def outcomes(recipe: Recipe, folder: Path, names: list[bytes], flags: argparse.N
     parts = max(math.ceil(len(names) / PART), min(share.workers * PARTS_FOR_EACH_WORKER, len(names) // recipe.batch))
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.max_consecutive_actor_init_deaths = 3  # By default, a worker that is lost while it tunes ends the job.
     work = ray.data.from_items(names, override_num_blocks=parts).map_batches(
         FolderWorker,
         fn_constructor_args=(recipe.on(share.device, share.threads), folder),
@@ -105,20 +109,22 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
     folder = flags.folder.resolve()
     names, unlisted = list_pictures(folder)
     for error in unlisted:
-        print(f"planish: error: {error}", file=sys.stderr)
+        report(error)
     results = Results(flags.output, flags.format, settings_of(recipe, folder))
     done = results.sources()
     missing = [name for name in names if printable(name) not in done]
     counts = {"pictures": len(names), "skipped": len(names) - len(missing), "written": 0, "failed": 0}
     for part in outcomes(recipe, folder, missing, flags) if missing else ():
-        lines, problems = (part[column].drop_null().to_pylist() for column in OUTCOME.names)
+        lines, problems, fatal = (part[column].drop_null().to_pylist() for column in OUTCOME.names)
+        if fatal:
+            raise Error(fatal[0])
         if lines:
             results.add(lines)
         for problem in problems:
-            print(f"planish: error: {problem}", file=sys.stderr)
+            report(problem)
         counts["written"] += len(lines)
         counts["failed"] += len(problems)
         print(f"{counts['skipped'] + counts['written']} of {len(names)} pictures are done", file=sys.stderr)
-    summary = "{pictures} pictures: {skipped} done before, {written} done now, {failed} failed".format(**counts)
+    summary = "{pictures} picture(s): {skipped} done before, {written} done now, {failed} failed".format(**counts)
     print(json.dumps(counts) if flags.json else summary, file=sys.__stdout__, flush=True)
     return int(bool(unlisted or counts["failed"]))

@@ -38,6 +38,8 @@ class Results:
     def __init__(self, folder: Path, file_format: str, settings: Mapping[str, Any]) -> None:
         """Takes the folder until the process ends. Refuses one whose results were made with other settings."""
         self.folder, self.format = folder, file_format
+        if folder.is_file():
+            raise Error(f"{folder} is a file, and -o takes a folder")
         folder.mkdir(parents=True, exist_ok=True)
         self._descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -68,7 +70,7 @@ class Results:
                         done.update(json.loads(line)["source"] for line in file)
                     else:
                         done.update(pyarrow.parquet.ParquetFile(file).read(["source"])["source"].to_pylist())
-            except (ValueError, KeyError) as error:
+            except (ValueError, KeyError, TypeError) as error:
                 raise Error(f"{part} is damaged ({error}): delete it, and its pictures will be done again") from None
         return done
 

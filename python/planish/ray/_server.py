@@ -26,6 +26,7 @@ def bind(host: str, port: int) -> socket.socket:
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
+        listener.listen()  # Until then, another server could bind the same port.
     except OSError as error:
         raise Error(f"cannot listen on {host}, port {port}: {error.strerror}") from None
     return listener
@@ -47,14 +48,17 @@ def status_of(application: str) -> DeploymentStatusOverview:
 
 
 def count_running(application: str) -> int:
-    return sum(count for state, count in status_of(application).replica_states.items() if state == "RUNNING")
+    try:
+        return sum(count for state, count in status_of(application).replica_states.items() if state == "RUNNING")
+    except KeyError:  # Someone has taken it off the cluster.
+        return 0
 
 
 def run(recipe: Recipe, flags: argparse.Namespace) -> int:
     model = recipe.model()
     signature = Signature(flags.name or Path(recipe.path).stem, model.inputs, model.outputs)
     no_detector = why_no_detector(recipe)
-    listener = bind(flags.host, flags.port)  # Early, to fail early. Connections are refused until it listens.
+    listener = bind(flags.host, flags.port)  # Early, to fail early. Connections wait until the workers are ready.
     host, port = listener.getsockname()[:2]
     share = _cluster.share_out(_cluster.join(flags.address), flags.device, flags.workers or 1, flags.threads)
     deployment = serve.deployment(
@@ -80,7 +84,6 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
         bounds = Bounds(flags.max_queue, flags.max_request_mib * 2**20, flags.timeout)
         front = Front(replicas, lambda: count_running(application), signature, no_detector, bounds)
         config = uvicorn.Config(front.application(), log_level="warning", timeout_graceful_shutdown=flags.timeout)
-        listener.listen()
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         news = json.dumps({"name": signature.name, "url": url}) if flags.json else f"Serving {signature.name} at {url}"
         print(news, file=sys.__stdout__, flush=True)
