@@ -19,6 +19,7 @@ import planish
 from planish.ray import _batching, _pictures
 from planish.ray._cluster import Share, share_out
 from planish.ray._protocol import DATATYPES, JSON_LENGTH, Signature
+from planish.ray._recipe import Recipe
 from planish.ray._results import Results
 from planish.ray._routes import Bounds, Front
 
@@ -123,6 +124,28 @@ def test_a_request_that_fails_does_not_fail_its_neighbours():
     assert even["y"].tolist() == [[1, 1]] and isinstance(odd, planish.Error)
 
 
+def finder(path, **options):
+    return _pictures.Finder(Recipe(path, None, [], 4, {"tune": False}, options))
+
+
+@pytest.mark.parametrize(("options", "together"), [({}, [2, 1, 2]), ({"square": True}, [3, 3, 3])])
+def test_a_pictures_result_does_not_depend_on_its_neighbours(tmp_path, options, together):
+    """The network's one box is as large as the mean of its input, so any padding shows."""
+    network = model("""(float[n, 3, h, w] images) => (float[n, 5, 1] output0)
+        <float[5, 1] scale = {64, 64, 32, 32, 1}> {
+            plane = ReduceMean<axes = [1], keepdims = 0>(images)
+            mean = ReduceMean<axes = [1, 2]>(plane)
+            output0 = Mul(mean, scale)
+        }""")
+    onnx.save(network, tmp_path / "net.onnx")
+    run = finder(tmp_path / "net.onnx", head="yolov8", size=128, **options).run_all
+    pictures = [np.full((*size, 3), 255, np.uint8) for size in [(64, 128), (128, 64), (64, 128)]]
+    outcomes = run(pictures)
+    assert [outcome.together for outcome in outcomes] == together
+    assert all(outcome.value["detections"] for outcome in outcomes)
+    assert [outcome.value for outcome in outcomes] == [run([picture])[0].value for picture in pictures]
+
+
 @pytest.mark.parametrize(
     ("metadata", "extras", "field"),
     [({}, 2, "mask"), ({"task": "pose", "kpt_shape": "[2, 3]"}, 6, "keypoints"), ({"task": "obb"}, 1, "oriented")],
@@ -146,7 +169,7 @@ def test_results_are_those_of_the_program_in_both_formats(tmp_path, metadata, ex
 
     (expected,) = detect_alone(tmp_path / "net.onnx", tmp_path / "turned.jpg")
     picture = _pictures.decode(io.BytesIO((tmp_path / "turned.jpg").read_bytes()), 160 * 120)
-    (result,) = _pictures.detect(planish.Detector(tmp_path / "net.onnx", tune=False), [picture])
+    ((result, _),) = finder(tmp_path / "net.onnx").run_all([picture])
     assert result | {"source": expected["source"]} == expected
     Results(tmp_path / "out", "parquet", {}).add([json.dumps(expected)])
     ((found,),) = pyarrow.parquet.read_table(tmp_path / "out")["detections"].to_pylist()

@@ -32,7 +32,7 @@ class FolderWorker:
         self.batch, self.folder, self.fatal = recipe.batch, folder, ""
         try:
             folder.stat()
-            self.detector = recipe.detector()
+            self.finder = _pictures.Finder(recipe)
         except (Error, OSError, ValueError) as error:  # Ray would bury a raised one in pages of tracebacks.
             self.fatal = failure_to_start(error)
 
@@ -61,7 +61,8 @@ class FolderWorker:
                     pictures[name] = _pictures.decode(file, MOST_PIXELS)
             except (Error, OSError) as error:
                 yield name, error
-        yield from zip(pictures, _pictures.detect(self.detector, list(pictures.values())), strict=True)
+        for name, outcome in zip(pictures, self.finder.run_all(list(pictures.values())), strict=True):
+            yield name, outcome.value
 
 
 def list_pictures(folder: Path) -> tuple[list[bytes], list[OSError]]:

@@ -7,7 +7,9 @@ import numpy as np
 import pycocotools.mask
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from planish import Detection, Detector, Error
+from planish import Detection, Error
+from planish.ray._batching import Outcome, run_groups
+from planish.ray._recipe import Recipe
 
 Array = np.ndarray[Any, Any]
 Result = dict[str, Any]
@@ -31,17 +33,28 @@ def decode(file: IO[bytes], most_pixels: int) -> Array:
         raise Error(str(error)) from None
 
 
-def detect(detector: Detector, pictures: Sequence[Array]) -> list[Result | Error]:
-    """A picture that the detector refuses does not take the others with it."""
-    try:
-        lists = detector.detect_batch(pictures)
-    except Error as error:
-        return [error] if len(pictures) == 1 else [detect(detector, [picture])[0] for picture in pictures]
-    sizes = [picture.shape[:2] for picture in pictures]
-    return [
-        {"width": width, "height": height, "detections": [_fields(found, height, width) for found in objects]}
-        for (height, width), objects in zip(sizes, lists, strict=True)
-    ]
+class Finder:
+    """A detector whose result for a picture does not depend on the others in its batch."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        model = recipe.model()
+        self.detector = recipe.detector(model)
+        # A dynamic model pads a batch to its largest picture, and padding changes what it finds.
+        fixed = all(-1 not in info.shape[1:] for info in model.inputs)
+        self.mixes_sizes = fixed or "square" in recipe.detector_options
+
+    def run_all(self, pictures: Sequence[Array]) -> list[Outcome]:
+        groups: dict[object, list[int]] = {}
+        for index, picture in enumerate(pictures):
+            groups.setdefault(self.mixes_sizes or picture.shape, []).append(index)
+        return run_groups(self._run, pictures, groups.values())
+
+    def _run(self, pictures: Sequence[Array]) -> list[Result]:
+        sizes = [picture.shape[:2] for picture in pictures]
+        return [
+            {"width": width, "height": height, "detections": [_fields(found, height, width) for found in objects]}
+            for (height, width), objects in zip(sizes, self.detector.detect_batch(pictures), strict=True)
+        ]
 
 
 def _rounded(value: float, digits: int) -> float | None:

@@ -41,7 +41,7 @@ class Replica:
         self.signature, self.batch = signature, recipe.batch
         self.context = recipe.engine().context()
         if detects:
-            self.detector = recipe.detector()
+            self.finder = _pictures.Finder(recipe)
         self.runner = ThreadPoolExecutor(1)  # One run at a time, while the event loop gathers the next batch.
         batched: Any
         for batched in self.run_tensors, self.run_pictures:
@@ -72,5 +72,4 @@ class Replica:
 
     @serve.batch
     async def run_pictures(self, pictures: list[_pictures.Array]) -> list[Outcome]:
-        results = await asyncio.wrap_future(self.runner.submit(_pictures.detect, self.detector, pictures))
-        return [Outcome(result, len(pictures)) for result in results]
+        return await asyncio.wrap_future(self.runner.submit(self.finder.run_all, pictures))

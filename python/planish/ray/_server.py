@@ -79,7 +79,7 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
         try:
             replicas = serve.run(deployment, name=application, route_prefix=None)
         except RuntimeError:
-            cause = status_of(application).message.strip().rpartition("\n")[2]
+            cause = status_of(application).message.strip().rpartition("\n")[2].removeprefix("planish.Error: ")
             raise Error(f"the workers did not start: {cause}") from None
         bounds = Bounds(flags.max_queue, flags.max_request_mib * 2**20, flags.timeout)
         front = Front(replicas, lambda: count_running(application), signature, no_detector, bounds)
