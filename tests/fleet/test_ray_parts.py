@@ -176,6 +176,15 @@ def test_results_are_those_of_the_program_in_both_formats(tmp_path, metadata, ex
     assert found["label"] == "007" and found[field] == expected["detections"][0][field]
 
 
+def test_a_full_disk_is_named_and_loses_no_result(tmp_path):
+    results = Results(tmp_path, "jsonl", {})
+    results.add(['{"source": "007"}'])
+    (tmp_path / ".unfinished").symlink_to("/dev/full")
+    with pytest.raises(planish.Error, match=f"cannot write to {tmp_path}: No space left"):
+        results.add(['{"source": "008"}'])
+    assert results.sources() == {"007"}
+
+
 def test_deep_pictures_are_scaled_and_large_ones_refused():
     Image.fromarray(np.uint16([[0, 0x8000, 0xFFFF]])).save(file := io.BytesIO(), "PNG")
     assert _pictures.decode(file, 3)[0, :, 1].tolist() == [0, 128, 255]

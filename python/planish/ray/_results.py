@@ -85,8 +85,11 @@ class Results:
         self._write(f"part-{uuid.uuid4().hex}.{self.format}", data)
 
     def _write(self, name: str, data: bytes) -> None:
-        with (self.folder / UNFINISHED).open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        (self.folder / UNFINISHED).rename(self.folder / name)
+        try:
+            with (self.folder / UNFINISHED).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            (self.folder / UNFINISHED).rename(self.folder / name)
+        except OSError as error:
+            raise Error(f"cannot write to {self.folder}: {error.strerror}") from None
