@@ -71,6 +71,11 @@ def tensors(arrays, binary=True):
     ]
 
 
+def the_replica():
+    (replica,) = wait_for(lambda: processes(REPLICA))  # Ray rewrites its title at each call, so one look can miss it.
+    return replica
+
+
 def listening():
     return {line.split()[3] for line in subprocess.check_output(["ss", "-Hltn"], text=True).splitlines()}
 
@@ -149,7 +154,7 @@ class TestOnItsOwn:
         assert server.status_of(1) == 200
 
     def test_what_overflows_the_queue_is_shed_and_the_rest_is_batched(self, server):
-        (replica,) = processes(REPLICA)
+        replica = the_replica()
         with ThreadPoolExecutor(2 * QUEUE) as pool:
             os.kill(replica, signal.SIGSTOP)
             try:
@@ -164,7 +169,7 @@ class TestOnItsOwn:
         assert server.metric("planish_queue_requests") == 0
 
     def test_a_killed_replica_comes_back(self, server):
-        (replica,) = processes(REPLICA)
+        replica = the_replica()
         os.kill(replica, signal.SIGSTOP)
         with ThreadPoolExecutor() as pool:
             status = pool.submit(server.status_of, 1)
