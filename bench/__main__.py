@@ -1,7 +1,8 @@
 """Checks Planish against ONNX Runtime on the benchmark networks, then times it beside its peers.
 
-The peers are ONNX Runtime and OpenVINO (if it is installed) on the CPU, and torch.compile on the GPU. "vs PEER" is the
-peer's time over Planish's. A wrong result is not timed, and fails the run; so does refusing a network named here.
+The peers are ONNX Runtime and OpenVINO on the CPU, and torch.compile and TensorRT on the GPU, as far as they are
+installed. "vs PEER" is the peer's time over Planish's.
+A wrong result is not timed, and fails the run; so does refusing a network named here.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from . import models, peers_cpu, report
 from .case import Case, start_exports
 from .measure import Settings, cpu_peer, measure
 from .peers_gpu import compile_torch_peers
+from .peers_tensorrt import find_trtexec, tensorrt_peer
 from .report import Contestant, Row, say
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -79,6 +81,9 @@ def results(cases: list[Case], settings: Settings, check_only: bool) -> Iterator
             return
         if settings.device == "cuda":
             peers = compile_torch_peers(cases, settings.precision, stack)
+            if trtexec := find_trtexec():
+                for case in cases:
+                    peers[case]["tensorrt"] = tensorrt_peer(trtexec, case, settings.precision)
         else:
             names = [name for name in peers_cpu.PEERS if importlib.util.find_spec(name)]
             peers = {case: {name: cpu_peer(name, case, settings) for name in names} for case in cases}

@@ -6,7 +6,6 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from . import models, peers_cpu, peers_gpu, process
 from .case import Case
@@ -55,10 +54,6 @@ class Engine:
         done = self.call("build", *model, *flags, "-o", self.path, "--precision", self.settings.precision, "--json")
         row.build_s, row.build = done.seconds, json.loads(done.stdout)
 
-    def profile(self) -> list[dict[str, Any]]:
-        done = self.call("bench", self.path, "--input", f"input={self.case.input}", "--runs", 1, "--profile", "--json")
-        return list(json.loads(done.stdout)["layers"])
-
     def run(self, outputs: str) -> process.Finished:
         return self.call("run", self.path, "--input", f"input={self.case.input}", "--output-dir", outputs)
 
@@ -67,12 +62,23 @@ class Engine:
             self.run(outputs)
             return self.case.error(Path(outputs))
 
-    def turn(self) -> Turn:
+    def turn(self, profiled: Row | None = None) -> Turn:
         """As long as a peer's: a GPU that is kept busy for longer lowers its clock."""
         on_cpu = self.settings.device == "cpu"
         length = ["--seconds", TURN_SECONDS] if on_cpu else ["--runs", peers_gpu.TIMED_RUNS]
-        done = self.call("bench", self.path, "--input", f"input={self.case.input}", *length, "--json")
-        median_ms = json.loads(done.stdout)["median_ms"]
+        done = self.call(
+            "bench",
+            self.path,
+            "--input",
+            f"input={self.case.input}",
+            *length,
+            "--json",
+            *(["--profile"] if profiled else []),
+        )
+        report = json.loads(done.stdout)
+        median_ms = report["median_ms"]
+        if profiled:
+            profiled.layers = report["layers"]
         if not on_cpu:
             return Turn(median_ms)
         with tempfile.TemporaryDirectory() as outputs:

@@ -22,21 +22,21 @@ WARM_UP_RUNS = 20
 TIMED_RUNS = 100
 
 
-def replay_ms(run: Callable[[], object]) -> float:
+def replay_ms(run: Callable[[], object], warm_up: int = WARM_UP_RUNS, timed: int = TIMED_RUNS) -> float:
     for _ in range(3):
         run()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         run()
     events = []
-    for _ in range(WARM_UP_RUNS + TIMED_RUNS):
+    for _ in range(warm_up + timed):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
         graph.replay()
         end.record()
         events.append((start, end))
     torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in events[WARM_UP_RUNS:])
+    return statistics.median(start.elapsed_time(end) for start, end in events[warm_up:])
 
 
 class Network:
@@ -73,8 +73,9 @@ class Network:
     def peaks(self) -> tuple[float, float]:
         """The FLOPs a second of a large fp16 product, and the bytes a second, read and written, of a large copy."""
         a, b, c = torch.randn(3, 8192, 8192, device="cuda", dtype=torch.float16)
-        source, copy = torch.zeros(2, 2**30, device="cuda", dtype=torch.uint8)
-        product_ms, copy_ms = replay_ms(lambda: torch.mm(a, b, out=c)), replay_ms(lambda: copy.copy_(source))
+        source, copy = torch.zeros(2, 2**28, device="cuda")
+        product_ms = replay_ms(lambda: torch.mm(a, b, out=c), 1, 5)  # For longer, the GPU would lower its clock.
+        copy_ms = replay_ms(lambda: torch.neg(source, out=copy))
         return 2 * 8192**3 / product_ms * 1000, 2 * 2**30 / copy_ms * 1000
 
 

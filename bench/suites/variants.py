@@ -7,6 +7,7 @@ PLANISH_CACHE_DIR set, what that cache knows is not tuned again.
 
 import argparse
 import dataclasses
+import functools
 import json
 import os
 import statistics
@@ -71,12 +72,13 @@ def main() -> int:
     parser.add_argument("--networks", nargs="+", choices=list(models.MODELS), default=list(models.MODELS))
     parser.add_argument("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 32], help="of the standard networks; others take 1")
+    parser.add_argument("--rounds", type=int, default=2, help="turns of each contestant, of which the best counts")
     parser.add_argument("--no-peers", action="store_true", help="leave out torch.compile")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results and profiles there")
     parser.add_argument("--work", type=Path, default=Path(__file__).parents[2] / "build/bench", metavar="DIR")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    settings = Settings(Path(os.environ["PLANISH_BIN"]), "cuda", "fp16", CORES, rounds=2)
+    settings = Settings(Path(os.environ["PLANISH_BIN"]), "cuda", "fp16", CORES, args.rounds)
     cases = [Case(name, batch, args.work.resolve()) for batch in sorted({1, *args.batch}) for name in args.networks]
     cases = [case for case in cases if case.batch == 1 or case.name in models.STANDARD]
     wanted = [(case, "") for case in cases]
@@ -100,9 +102,8 @@ def main() -> int:
         peaks = stack.enter_context(TorchPeer()).call(Network.peaks).result()
         for (case, variant), row in rows.items():
             if row.status == "ok":
-                engine = engines[case, variant]
-                take_turns({PLANISH: engine.turn, **({} if variant else peers.get(case, {}))}, settings.rounds, row)
-                row.layers = engine.profile()
+                turn = functools.partial(engines[case, variant].turn, row if variant in ("", "int8") else None)
+                take_turns({PLANISH: turn, **({} if variant else peers.get(case, {}))}, settings.rounds, row)
                 row.floor_ms = floor_ms(row.layers, *peaks)
             if args.json:
                 results = {f"{case} {variant}".strip(): dataclasses.asdict(r) for (case, variant), r in rows.items()}

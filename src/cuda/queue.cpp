@@ -15,6 +15,7 @@ Element element_of(DType dtype) {
     case DType::kBFloat16: return Element::kBFloat16;
     case DType::kFloat32: return Element::kFloat;
     case DType::kFloat64: return Element::kDouble;
+    case DType::kUint8: return Element::kUint8;
     default: break;
   }
   const int64_t bytes = size_of(dtype);

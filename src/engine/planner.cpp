@@ -4,6 +4,8 @@
 #include <set>
 
 #include "backend/candidates.h"
+#include "backend/chain.h"
+#include "backend/columns.h"
 #include "backend/runner.h"
 #include "backend/step_tuner.h"
 #include "base/log.h"
@@ -75,7 +77,11 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
 
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph, precisions_.quantization());
-  return make_schedule(graph, precisions_, target_.traits().pixel_alignment, target_.traits().runs_chains);
+  return make_schedule(graph, precisions_, target_.traits().pixel_alignment, [&](Schedule& schedule) {
+    if (target_.traits().runs_chains) join_chains(schedule.steps, schedule.boundary_buffers());
+    // A CPU's cache joins them by itself, and its interpreter would pay for every part.
+    if (!target_.traits().host_memory) join_columns(schedule.steps);
+  });
 }
 
 void Planner::prepare(Plan& plan, std::span<const Tactic> tactics) {

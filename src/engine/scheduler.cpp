@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "backend/chain.h"
 #include "engine/arena.h"
 #include "engine/placement.h"
 #include "ir/ops/attention.h"
@@ -22,7 +21,7 @@ class Scheduler {
   Scheduler(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment)
       : graph_(graph), precisions_(precisions), placement_(graph, nodes_, precisions, pixel_alignment) {}
 
-  Schedule run(bool with_chains) {
+  Schedule run(const std::function<void(Schedule&)>& regroup) {
     for (const Value* input : graph_.inputs()) {
       schedule_.inputs.push_back(input->type);
       copy_if_output(input);
@@ -38,7 +37,7 @@ class Scheduler {
       schedule_.outputs.push_back(output->type);
       if (output->constant) add_copy(output, placement_.output(i));
     }
-    if (with_chains) join_chains(schedule_.steps, schedule_.boundary_buffers());
+    if (regroup) regroup(schedule_);
     plan_memory();
     return std::move(schedule_);
   }
@@ -215,8 +214,9 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment, bool with_chains) {
-  return Scheduler(graph, precisions, pixel_alignment).run(with_chains);
+Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment,
+                       const std::function<void(Schedule&)>& regroup) {
+  return Scheduler(graph, precisions, pixel_alignment).run(regroup);
 }
 
 }  // namespace planish

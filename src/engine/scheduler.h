@@ -6,8 +6,9 @@
 
 namespace planish {
 
-// Keeps the promises of step.h, adding copies where it must. `pixel_alignment` is in bytes.
+// Keeps the promises of step.h, adding copies where it must. `pixel_alignment` is in bytes. `regroup` may join
+// steps before their memory is planned.
 Schedule make_schedule(const Graph& graph, const Precisions& precisions, int64_t pixel_alignment,
-                       bool with_chains = false);
+                       const std::function<void(Schedule&)>& regroup = {});
 
 }  // namespace planish

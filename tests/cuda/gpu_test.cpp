@@ -146,6 +146,10 @@ TEST_F(Gpu, ComparisonSeesErrorsAndNans) {
   EXPECT_EQ(compare({1, 5, NAN}, {1, 2, NAN}).error, 9);
   EXPECT_EQ(compare({1, 5, NAN}, {1, 2, NAN}).norm, 5);
   EXPECT_EQ(compare({1, NAN, 3}, {1, 2, 3}).error, INFINITY);
+  const auto byte = [&](double value) {
+    return target_->adopt(Tensor::from_doubles({DType::kUint8, {1}}, {&value, 1}));
+  };
+  EXPECT_EQ(queue->compare(byte(127).get(), byte(128).get(), DType::kUint8, 1).error, 1);
 
   const Memory random = zeros(*target_);
   queue->fill_random(random.get(), DType::kFloat32, Increment::kCount, 1);

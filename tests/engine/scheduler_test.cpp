@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "backend/columns.h"
 #include "backend/reference_tactic.h"
 #include "backend/runner.h"
 #include "backend/weight_store.h"
@@ -42,7 +43,7 @@ Schedule checked_schedule(Graph& graph, Precision precision) {
   const std::vector<Tensor> inputs = testing::random_inputs(graph);
   const std::vector<Tensor> expected = interpret(graph, inputs);
   optimize(graph);
-  Schedule schedule = make_schedule(graph, precision, kAlignment);
+  Schedule schedule = make_schedule(graph, precision, kAlignment, [](Schedule& own) { join_columns(own.steps); });
 
   const std::unique_ptr<Target> target = make_cpu_target(1);
   WeightStore weights(*target);
@@ -79,6 +80,21 @@ struct Scheduler : ::testing::Test {
   Value* x = graph.add_input("x", {DType::kFloat32, {2, 3, 5, 7}});
   Value* rows_of(Value* y) { return transpose(graph, y, std::array{0, 2, 3, 1}); }
 };
+
+TEST(Columns, BoxDecodingIsOneStepUnlessItsColumnsAreShuffled) {
+  for (const int64_t sizes_from : {2, 4}) {
+    Graph graph;
+    Value* maps =
+        reshape(graph, conv(graph, graph.add_input("x", {DType::kFloat32, {2, 4, 5, 7}}), 33), {2, 3, 11, 5, 7});
+    Value* rows = transpose(graph, maps, std::array{0, 1, 3, 4, 2});
+    Value* centres = testing::apply(graph, Fn::kAdd, {slice(graph, rows, 4, 0, 2), testing::weights(graph, {5, 7, 2})});
+    Value* sizes =
+        testing::apply(graph, Fn::kMul, {slice(graph, rows, 4, sizes_from, 2), testing::weights(graph, {3, 1, 1, 2})});
+    graph.add_output(graph.add(Concat{4}, {centres, sizes, slice(graph, rows, 4, 4, 7)}));
+    EXPECT_EQ(ops_of(checked_schedule(graph, Precision::kFp32)),
+              sizes_from == 2 ? "Conv Pointwise" : "Conv Pointwise Pointwise Pointwise");
+  }
+}
 
 TEST_F(Scheduler, SplitAndConcatAreOffsets) {
   Value* both = silu(graph, conv(graph, x, 32));

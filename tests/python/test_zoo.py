@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oracle import BOUNDS, assert_agree, session_of
+from oracle import BOUNDS, assert_agree, relative_error, session_of
 
 
 def picture(zoo, height, width, name="images/bus.jpg"):
@@ -46,8 +46,21 @@ RUNS = {
     "yolov5n/yolov5n_end2end_nms": lambda zoo: [[planes(zoo, 640, 640)], [planes(zoo, 640, 640) * 0]],
     "yolov5n/yolov5n_qdq_int8": lambda zoo: [[planes(zoo, 640, 640)]],
 }
-# One rounding that falls the other way moves a whole step, and the layers after it magnify that.
-QUANTISED = {"onnx/yunet_n_int8_qoperator": 5e-2, "yolov5n/yolov5n_qdq_int8": 5e-2}
+QUANTISED = {"onnx/yunet_n_int8_qoperator", "yolov5n/yolov5n_qdq_int8"}
+
+
+def unsteadiness(session, feed):
+    """How far each output moves when one pixel moves by a step or two.
+
+    One rounding that falls the other way does the same to a quantised model, as the layers after it magnify it.
+    """
+    ((name, x),) = feed.items()
+    steady, errors = session.run(None, feed), []
+    for row in range(100, 220, 30):
+        nudged = x.copy()
+        nudged[0, 1, row, 120] += x.max() / 127
+        errors.append(list(map(relative_error, session.run(None, {name: nudged}), steady)))
+    return np.max(errors, 0)
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -57,7 +70,12 @@ def test_agrees_with_onnx_runtime(name, zoo, device, run_model):
     feeds = [{x.name: value for x, value in zip(session.get_inputs(), run, strict=True)} for run in RUNS[name](zoo)]
     results, _ = run_model(model, feeds, "--device", device, "--no-tune")
     for number, (feed, found) in enumerate(zip(feeds, results, strict=True)):
-        assert_agree(found, session.run(None, feed), QUANTISED.get(name, BOUNDS["fp32"]), f"run {number}")
+        wanted = session.run(None, feed)
+        bounds = (
+            np.maximum(5e-2, 2 * unsteadiness(session, feed)) if name in QUANTISED else [BOUNDS["fp32"]] * len(wanted)
+        )
+        for index, (one, expected, bound) in enumerate(zip(found, wanted, bounds, strict=True)):
+            assert_agree([one], [expected], bound, f"run {number}, output {index}")
 
 
 def test_efficient_nms_finds_what_onnx_nms_finds(zoo, device, run_model):

@@ -14,6 +14,7 @@ PLANISH_DEVICE void visit_element(Element element, Body body) {
     case Element::kBFloat16: return body(BFloat16{}, u16{});
     case Element::kFloat: return body(float{}, u32{});
     case Element::kDouble: return body(double{}, u64{});
+    case Element::kUint8: return body(u8{}, u8{});
     case Element::kInt8: return body(i8{}, u8{});
     case Element::kInt16: return body(short{}, u16{});
     case Element::kInt32: return body(int{}, u32{});

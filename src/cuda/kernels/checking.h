@@ -8,8 +8,9 @@ namespace planish::cuda {
 constexpr int kCheckingCtas = 512;
 constexpr int kCheckingThreads = 512;
 
-// Chosen at run time, so that one compilation serves every type. Integers go by their size alone.
-enum class Element : u8 { kHalf, kBFloat16, kFloat, kDouble, kInt8, kInt16, kInt32, kInt64 };
+// Chosen at run time, so that one compilation serves every type. Integers go by their size alone, but for bytes, in
+// which a convolution may be off by one.
+enum class Element : u8 { kHalf, kBFloat16, kFloat, kDouble, kUint8, kInt8, kInt16, kInt32, kInt64 };
 
 struct FillRandomParams {
   u64 target;

@@ -25,6 +25,18 @@ std::optional<int64_t> vector_pitch(const Operand& operand) {
   return pitch;
 }
 
+// Without a last ReLU, if every output saturates at zero anyway.
+Expr without_needless_relu(const Expr& expr, std::span<const Quantizer> quantizers) {
+  const Instruction& last = expr.code.back();
+  const auto saturates = [](const Quantizer& quantizer) { return quantizer.zero == quantizer.lowest(); };
+  if (last.fn != Fn::kMax || quantizers.empty() || !std::ranges::all_of(quantizers, saturates)) return expr;
+  const Instruction& bound = expr.code[last.operands[1]];
+  if (bound.fn != Fn::kConstant || bound.real != 0) return expr;
+  Expr shorter = expr;
+  shorter.code.resize(last.operands[0] + 1);
+  return shorter;
+}
+
 }  // namespace
 
 std::optional<Geometry> geometry_of(const Step& step) {
@@ -149,8 +161,8 @@ int EpilogueForm::prefetched_bytes() const {
 void EpilogueForm::describe(Source& source, int width, int tile) const {
   const auto* conv = step_->op.as<Conv>();
   const DType result = step_->outputs[0].logical;
-  const Expr expr =
-      conv && conv->epilogue ? *conv->epilogue : Expr::identity(is_byte(result) ? DType::kFloat32 : result);
+  const Expr expr = conv && conv->epilogue ? without_needless_relu(*conv->epilogue, conv->quantizers)
+                                           : Expr::identity(is_byte(result) ? DType::kFloat32 : result);
   source.constant("kWidth", width).constant("kBounded", channels_ % tile != 0 || step_->outputs.size() > 1);
   source.constant("kRagged", channels_ % width != 0);
   source.type("Operands", slots(operands(), 0, vectors_)).type("Parts", slots(step_->outputs, 0));

@@ -1,0 +1,116 @@
+#include "backend/columns.h"
+
+#include <algorithm>
+
+#include "ir/ops/pointwise.h"
+
+namespace planish {
+namespace {
+
+constexpr int64_t kSectorBytes = 32;
+constexpr size_t kMostParts = 4;  // Every element computes them all.
+
+int64_t columns_of(const Step& step) { return step.outputs[0].shape().back(); }
+
+// The only input that is not a constant; null if there is not just one.
+const Operand* source_of(const Step& step) {
+  const auto varies = [](const Operand& input) { return !input.constant; };
+  if (std::ranges::count_if(step.inputs, varies) != 1) return nullptr;
+  return &*std::ranges::find_if(step.inputs, varies);
+}
+
+bool is_part(const Step& step) {
+  const auto rises = [](const Operand& input) { return input.layout.strides.back() >= 0; };
+  return step.op.as<Pointwise>() && step.outputs[0].layout.rank() > 1 && step.outputs[0].layout.strides.back() == 1 &&
+         step.outputs[0].logical == DType::kFloat32 && source_of(step) && std::ranges::all_of(step.inputs, rises);
+}
+
+// Whether `right` is the columns that follow `left`.
+bool continues(const Operand& left, const Operand& right) {
+  Layout next = left.layout;
+  next.offset += next.shape.back() * next.strides.back();
+  next.shape.back() = right.shape().back();
+  return left.buffer == right.buffer && left.logical == right.logical && next == right.layout;
+}
+
+// A part's constant, stretched over all the columns. What it gives outside its own is never used.
+Operand stretched(Operand operand, int64_t before, int64_t columns) {
+  const int64_t stride = operand.layout.strides.back();
+  operand.layout.shape.back() = columns;
+  if (stride == 0) return operand;
+  const TensorType type = {operand.constant->type().dtype, {operand.constant->type().count() + columns * stride}};
+  operand.constant = Constant::derived(type, fmt::format("{} in {}", before * stride, type.count()),
+                                       {*operand.constant}, [=](std::span<const Tensor> sources) {
+                                         const Tensor padded = Tensor::zeros(type);
+                                         std::copy_n(sources[0].data(), sources[0].bytes(),
+                                                     padded.data() + before * stride * size_of(type.dtype));
+                                         return padded;
+                                       });
+  return operand;
+}
+
+// Of steps in the order of their columns.
+std::optional<Step> joined(std::span<const Step* const> parts) {
+  int64_t columns = 0;
+  size_t inputs = 2;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0 && (!continues(parts[i - 1]->outputs[0], parts[i]->outputs[0]) ||
+                  !continues(*source_of(*parts[i - 1]), *source_of(*parts[i]))))
+      return std::nullopt;
+    columns += columns_of(*parts[i]);
+    inputs += parts[i]->inputs.size() - 1;
+  }
+  const auto is_narrow = [](const Step* part) {
+    return columns_of(*part) * size_of(part->outputs[0].dtype) < kSectorBytes;
+  };
+  if (inputs > kMaxExprInputs || std::ranges::none_of(parts, is_narrow)) return std::nullopt;
+
+  Step step = {parts[0]->op, {*source_of(*parts[0])}, parts[0]->outputs, parts[0]->precision};
+  step.inputs[0].layout.shape.back() = step.outputs[0].layout.shape.back() = columns;
+  std::vector<double> owners;  // The part of each column.
+  for (size_t i = 0; i < parts.size(); ++i)
+    owners.resize(owners.size() + columns_of(*parts[i]), static_cast<double>(i));
+  step.inputs.push_back({.layout = Layout::dense({columns}).broadcast_to(step.outputs[0].shape()),
+                         .constant = Constant(Tensor::from_doubles({DType::kFloat32, {columns}}, owners))});
+  ExprBuilder builder;
+  const Term source = builder.input(0, step.inputs[0].logical);
+  const Term owner = builder.input(1, DType::kFloat32);
+  std::optional<Term> result;
+  int64_t before = 0;
+  for (size_t i = 0; i < parts.size(); before += columns_of(*parts[i++])) {
+    std::vector<Term> terms;
+    for (const Operand& input : parts[i]->inputs) {
+      terms.push_back(input.constant ? builder.input(static_cast<int>(step.inputs.size()), input.logical) : source);
+      if (input.constant) step.inputs.push_back(stretched(input, before, columns));
+    }
+    const Term own = builder.inline_expr(parts[i]->op.as<Pointwise>()->expr, terms);
+    result = result ? select(owner < static_cast<double>(i), *result, own) : own;
+    for (const std::string& origin : parts[i]->origins)
+      if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);
+  }
+  step.op = Pointwise{builder.finish(*result)};
+  return step;
+}
+
+}  // namespace
+
+void join_columns(std::vector<Step>& steps) {
+  std::vector<Step> kept;
+  for (size_t first = 0; first < steps.size();) {
+    std::vector<const Step*> parts;
+    const auto belongs = [&](const Step& step) {
+      const int written = steps[first].outputs[0].buffer;
+      return is_part(step) && step.outputs[0].buffer == written && source_of(step)->buffer != written &&
+             source_of(step)->buffer == source_of(steps[first])->buffer;
+    };
+    for (size_t i = first; i < steps.size() && parts.size() < kMostParts && belongs(steps[i]); ++i)
+      parts.push_back(&steps[i]);
+    std::ranges::sort(parts, {}, [](const Step* part) { return part->outputs[0].layout.offset; });
+    std::optional<Step> whole = parts.size() > 1 ? joined(parts) : std::nullopt;
+    kept.push_back(std::move(whole ? *whole : steps[first]));
+    first += whole ? parts.size() : 1;
+  }
+  steps = std::move(kept);
+}
+
+}  // namespace planish
