@@ -35,8 +35,16 @@ std::vector<Candidate> candidates(const Step& step, const TacticQuery& query, co
   Candidates found;
   for (const auto add : {add_stem, add_conv_sm90, add_depthwise, add_conv_mma, add_conv, add_matmul_mma, add_matmul,
                          add_pool, add_pointwise, add_reduce, add_softmax, add_norm, add_attention, add_gather,
-                         add_resize, add_selection, add_scatter, add_roi_align, add_pipeline})
-    add({step, query, gpu}, found);
+                         add_resize, add_selection, add_scatter, add_roi_align, add_pipeline}) {
+    const Request request = {step, query, gpu};
+    add(request, found);
+    const auto wanted = std::ranges::find_if(found, [&](const Candidate& one) { return is_wanted(request, one.name); });
+    if (!query.only_wanted || wanted == found.end()) continue;
+    found = {*wanted, *wanted};  // The last gets no settings.
+    if (gpu.has_dependent_launch()) add_launch_settings(found);
+    found.pop_back();
+    return found;
+  }
   if (gpu.has_dependent_launch() && !found.empty()) add_launch_settings(found);
   return found;
 }

@@ -151,9 +151,14 @@ std::shared_ptr<const Plan> Planner::plan(Graph graph) {
   const auto ready = [&](const Tactic& tactic) { return tactic.source.empty() || target_.is_compiled(tactic.source); };
   std::vector<Tactic> chosen;
   for (size_t i = 0; i < roles.size(); ++i) {
-    const std::vector<Tactic> tactics = session_->tactics(plan->schedule.steps[i], {true, preferred(roles[i])});
-    const Tactic* same = find_tactic(tactics, preferred(roles[i]));
-    chosen.push_back(same && ready(*same) ? *same : *std::find_if(tactics.begin(), tactics.end() - 1, ready));
+    const Step& step = plan->schedule.steps[i];
+    std::vector<Tactic> tactics = session_->tactics(step, {true, preferred(roles[i]), true});
+    if (const Tactic* same = find_tactic(tactics, preferred(roles[i])); same && ready(*same)) {
+      chosen.push_back(*same);
+      continue;
+    }
+    tactics = session_->tactics(step, {true, preferred(roles[i])});
+    chosen.push_back(*std::find_if(tactics.begin(), tactics.end() - 1, ready));
   }
   if (const auto missing = chosen.size() - std::count_if(chosen.begin(), chosen.end(), ready); missing > 0) {
     if (!session_->require_tuned)

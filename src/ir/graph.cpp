@@ -1,7 +1,6 @@
 #include "ir/graph.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/ops/plugin.h"
 
@@ -30,15 +29,15 @@ Value* Graph::add_constant(Constant constant) {
 
 std::vector<Value*> Graph::add_node(const Op& op, std::vector<Value*> inputs) {
   std::vector<TensorType> types;
-  std::vector<Constant> constants;
-  for (const Value* input : inputs) {
-    types.push_back(input->type);
-    if (input->constant) constants.push_back(*input->constant);
-  }
+  types.reserve(inputs.size());
+  for (const Value* input : inputs) types.push_back(input->type);
   types = op.infer(types);
 
   std::vector<Value*> outputs;
-  if (constants.size() == inputs.size() && has_reference(op)) {
+  if (std::ranges::all_of(inputs, [](const Value* input) { return input->constant.has_value(); }) &&
+      has_reference(op)) {
+    std::vector<Constant> constants;
+    for (const Value* input : inputs) constants.push_back(*input->constant);
     for (size_t i = 0; i < types.size(); ++i)
       outputs.push_back(add_constant(Constant::derived(types[i], op.text() + std::to_string(i), constants,
                                                        [op, i](Tensors sources) { return op.evaluate(sources)[i]; })));
@@ -69,16 +68,21 @@ std::vector<Node*> Graph::sorted_nodes() const {
                    [](const Node* a, const Node* b) { return a->position < b->position; });
 
   std::vector<Node*> sorted;
-  std::unordered_set<const Node*> seen;
+  std::vector<bool> seen(values_.size());  // By a node's first output.
+  const auto is_new = [&](const Node* node) {
+    const bool known = seen[node->output()->id];
+    seen[node->output()->id] = true;
+    return !known;
+  };
   std::vector<std::pair<Node*, size_t>> stack;  // A node and its next input; chains are too long for recursion.
   for (Node* root : wanted) {
-    if (seen.insert(root).second) stack.emplace_back(root, 0);
+    if (is_new(root)) stack.emplace_back(root, 0);
     while (!stack.empty()) {
       Node* node = stack.back().first;
       if (const size_t next = stack.back().second++; next == node->inputs.size()) {
         sorted.push_back(node);
         stack.pop_back();
-      } else if (Node* producer = node->inputs[next]->producer; producer && seen.insert(producer).second) {
+      } else if (Node* producer = node->inputs[next]->producer; producer && is_new(producer)) {
         stack.emplace_back(producer, 0);
       }
     }

@@ -9,6 +9,7 @@ namespace {
 
 void add_new(std::vector<std::string>& names, const std::vector<std::string>& more) {
   constexpr size_t kMostOrigins = 128;  // Beyond what anyone reads; without a bound, a long chain is quadratic.
+  names.reserve(std::min(kMostOrigins, names.size() + more.size()));
   for (const std::string& name : more)
     if (names.size() < kMostOrigins && std::find(names.begin(), names.end(), name) == names.end())
       names.push_back(name);

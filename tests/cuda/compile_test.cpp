@@ -1,6 +1,7 @@
 // What can be checked without a GPU: the lists of tactics, and that their sources compile.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/thread_pool.h"
@@ -62,11 +63,12 @@ TEST_P(CudaFamily, OffersEachTacticOnceAndAgainByName) {
     std::set<std::string> names;
     for (const Candidate& tactic : candidates(step, {}, kH100)) {
       EXPECT_TRUE(names.insert(tactic.name).second) << tactic.name;
-      const std::vector<Candidate> again = candidates(step, {.dynamic = true, .wanted = tactic.name}, kH100);
       const auto same = [&](const Candidate& other) {
         return other.name == tactic.name && other.source == tactic.source;
       };
-      EXPECT_EQ(std::count_if(again.begin(), again.end(), same), 1) << tactic.name << " on " << signature(step);
+      for (const bool alone : {false, true})
+        EXPECT_EQ(std::ranges::count_if(candidates(step, {true, tactic.name, alone}, kH100), same), 1)
+            << tactic.name << " on " << signature(step);
     }
     EXPECT_FALSE(names.empty()) << signature(step);
   }

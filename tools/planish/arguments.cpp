@@ -107,7 +107,9 @@ int dispatch(int argc, char** argv) {
     add_options(subcommand, grammar, "Options");
     names += fmt::format("{}{}", names.empty() ? "" : &command == &kCommands.back() ? " or " : ", ", command.name);
   }
-  app.footer("`planish trtexec` and `planish onnx2trt` take the flags of TensorRT's programs.\nThe Python package adds `planish ray`, to detect and to serve on many machines.");
+  app.footer(
+      "`planish trtexec` and `planish onnx2trt` take the flags of TensorRT's programs.\nThe Python package adds "
+      "`planish ray`, to detect and to serve on many machines.");
 
   try {
     app.parse(arguments_for_cli11(argc, argv));

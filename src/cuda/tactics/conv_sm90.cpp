@@ -132,8 +132,9 @@ void add_conv_sm90(const Request& request, Candidates& found) {
   if (!epilogue.allows(epilogue.natural_width()) || int64_t{geometry->channels} * geometry->taps() > kDeepest) return;
   const Sm90Layer layer{*geometry, static_cast<int>(step.inputs[1].shape()[0]),
                         static_cast<int>(size_of(step.inputs[0].dtype)), epilogue.prefetched_bytes(), request.gpu.sms};
-  std::vector<Sm90Tiling> tilings = promising_tilings(layer);
   const std::optional<Sm90Tiling> wanted = tiling_named(request.query.wanted, layer);
+  std::vector<Sm90Tiling> tilings;
+  if (!wanted || !request.query.only_wanted) tilings = promising_tilings(layer);
   if (wanted && std::count(tilings.begin(), tilings.end(), *wanted) == 0) tilings.push_back(*wanted);
 
   for (const Sm90Tiling& tiling : tilings) found.push_back(sm90_tactic(step, layer, tiling, epilogue));
