@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import planish
+
 from .. import models, process, report
 from ..case import Case, start_exports
 from ..measure import Engine, Settings, check, take_turns
@@ -74,7 +76,8 @@ def main() -> int:
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 32], help="of the standard networks; others take 1")
     parser.add_argument("--rounds", type=int, default=2, help="turns of each contestant, of which the best counts")
     parser.add_argument("--no-peers", action="store_true", help="leave out torch.compile")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results and profiles there")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
+    parser.add_argument("--profile", action="store_true", help="with the time of each layer")
     parser.add_argument("--work", type=Path, default=Path(__file__).parents[2] / "build/bench", metavar="DIR")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
@@ -87,24 +90,28 @@ def main() -> int:
         cache = os.environ.get("PLANISH_CACHE_DIR") or stack.enter_context(tempfile.TemporaryDirectory())
         engines = {key: engine_of(*key, settings, cache) for key in wanted}
         exports = start_exports(cases, stack)
+        prober = stack.enter_context(TorchPeer())
+        prober.submit(os.getpid)  # Starts its process meanwhile.
         peers = {} if args.no_peers else compile_torch_peers(cases, "fp16", stack)
 
         def built(key: tuple[Case, str]) -> Row:
             for case in key[0], dataclasses.replace(key[0], batch=1):
                 exports[case].result()
             row = check(engines[key], *(calibrated(engines[key]) if key[1] == "int8" else []))
-            say(f"{key[0]} {key[1]}: {row.status}, error {row.error}, {row.build_s} s {row.message}")
+            if row.status == "ok" and not key[1]:
+                row.layers = planish.load(engines[key].path, device="cuda", tune=False).report["layers"]
+            say(f"{key[0]} {key[1]}: {row.status} {row.message}")
             return row
 
         with ThreadPoolExecutor(max(1, CORES // 3)) as builders:
             rows = dict(zip(wanted, builders.map(built, wanted), strict=True))
+        peaks = prober.call(Network.peaks).result()
         say("Timing")
-        peaks = stack.enter_context(TorchPeer()).call(Network.peaks).result()
         for (case, variant), row in rows.items():
             if row.status == "ok":
-                turn = functools.partial(engines[case, variant].turn, row if variant in ("", "int8") else None)
+                turn = functools.partial(engines[case, variant].turn, row if args.profile else None)
                 take_turns({PLANISH: turn, **({} if variant else peers.get(case, {}))}, settings.rounds, row)
-                row.floor_ms = floor_ms(row.layers, *peaks)
+                row.floor_ms = floor_ms(row.layers, *peaks) if not variant else None
             if args.json:
                 results = {f"{case} {variant}".strip(): dataclasses.asdict(r) for (case, variant), r in rows.items()}
                 args.json.write_text(json.dumps({"peaks": peaks, "rows": results}))

@@ -357,6 +357,9 @@ NB_MODULE(_core, module) {       // NOLINT(performance-unnecessary-value-param)
       .def(nb::init<uintptr_t, size_t, bool, int32_t, Shape>())
       .def_prop_rw(
           "dtype", [](const View& view) { return view.dtype; }, [](View& view, int32_t type) { view.dtype = type; })
+      .def_prop_rw(
+          "address", [](const View& view) { return reinterpret_cast<uintptr_t>(view.buffer.data); },
+          [](View& view, uintptr_t address) { view.buffer.data = reinterpret_cast<void*>(address); })
       .def_prop_ro("shape", [](const View& view) { return view.shape; })
       .def_ro("gpu", &View::gpu)
       .def_ro("dense", &View::dense);

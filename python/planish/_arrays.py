@@ -55,10 +55,12 @@ class Library:
     def empty(self, code: int, shape: Sequence[int]) -> Any:
         return np.empty(shape, numpy_dtype(code))
 
-    def result(self, code: int, shape: Sequence[int]) -> tuple[Any, View]:
-        """A new array, and a view that is good while it lives."""
-        array = self.empty(code, shape)
-        return array, self.view(array)
+    def form(self, array: Any) -> object:
+        """Equal for two dense arrays of one class that differ only in address(). None for any other array."""
+        return None
+
+    def address(self, array: Any) -> int:
+        return self.view(array).address
 
     def stream(self) -> int | None:
         return None
@@ -84,6 +86,12 @@ class Torch(Library):
         # By position, the size would take twice as long to parse.
         return self.torch.empty(size=shape, dtype=self.dtypes[code], device=self.device)
 
+    def form(self, array: Any) -> object:
+        return (array.shape, array.dtype, array.get_device()) if array.is_contiguous() else None
+
+    def address(self, array: Any) -> int:
+        return array.data_ptr()
+
     def stream(self) -> int | None:
         # As Triton does: torch.cuda.current_stream() takes longer than all the rest of a call.
         return None if self.gpu < 0 else self.torch._C._cuda_getCurrentRawStream(self.gpu)
@@ -103,9 +111,11 @@ class CuPy(Library):
         with self.cupy.cuda.Device(self.gpu):
             return self.empty(code, shape)
 
-    def result(self, code: int, shape: Sequence[int]) -> tuple[Any, View]:
-        array = self.empty(code, shape)
-        return array, View(array.data.ptr, array.nbytes, True, code, ())
+    def form(self, array: Any) -> object:
+        return (array.shape, array.dtype, array.data.device_id) if array.flags.c_contiguous else None
+
+    def address(self, array: Any) -> int:
+        return array.data.ptr
 
     def stream(self) -> int | None:
         return self.cupy.cuda.get_current_stream(self.gpu).ptr

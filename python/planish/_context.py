@@ -12,8 +12,39 @@ from planish._core import Error, View
 if TYPE_CHECKING:
     from planish._engine import Engine
 
+Type = tuple[int, list[int]]  # An element type, by ONNX's number, and a shape.
+
 NOWHERE = View(0, 0, False, 0, ())
 ITEM_BYTES = {code: 1 if name == "bool" else int(name.lstrip("bfloatuin")) // 8 for name, code in CODES.items()}
+
+
+class Repeat:
+    """A run on arrays like those of the last one, which needs only their addresses."""
+
+    def __init__(self, library: Library, arrays: Sequence[Any], views: list[View], outputs: dict[str, Type]) -> None:
+        def bare(code: int, shape: Sequence[int]) -> View:
+            return View(0, _bytes(code, shape), library.gpu >= 0, code, shape)
+
+        self.library = library
+        self.views = [bare(view.dtype, view.shape) for view in views]
+        self.inputs = [(x.__class__, library.form(x), view) for x, view in zip(arrays, self.views, strict=True)]
+        self.outputs = [(name, code, tuple(shape), bare(code, shape)) for name, (code, shape) in outputs.items()]
+        self.targets = [view for *_, view in self.outputs]
+
+    def run(self, core: _core.Context, arrays: Sequence[Any]) -> dict[str, Any] | None:
+        """None if the arrays are not alike."""
+        library, results = self.library, {}
+        for index, (kind, form, view) in enumerate(self.inputs):
+            array = arrays[index]
+            if array.__class__ is not kind or library.form(array) != form:
+                return None
+            view.address = library.address(array)
+        core.set_inputs(self.views)
+        for name, code, shape, view in self.outputs:
+            results[name] = array = library.empty(code, shape)
+            view.address = library.address(array)
+        core.run(self.targets, library.stream())
+        return results
 
 
 class Context:
@@ -31,37 +62,15 @@ class Context:
         static = all(-1 not in info.shape for info in engine.inputs)
         self._shapes: list[Any] | None = [info.shape for info in engine.inputs] if static else None
         self._last = ""  # The last call that gave the core its inputs.
+        self._repeat: Repeat | None = None
 
     def run(self, inputs: Any = ()) -> dict[str, Any]:
         """As Engine.run()."""
         arrays = self._ordered(inputs)
-        # Plain loops, since a call from map() or a comprehension costs as much as the work here.
-        libraries, views, leader = [], [], NUMPY
-        for array in arrays:
-            libraries.append(library := library_of(array))
-            if len(libraries) == 1 or library.gpu > leader.gpu:
-                leader = library
-        stream, maker, borrowed = leader.stream(), leader.maker(), False
-        for index, library in enumerate(libraries):
-            views.append(self._view(self._names[index], arrays[index], library, leader))
-            borrowed = borrowed or (library.gpu >= 0 and library is not leader)
-        core, results, targets = self._core, {}, []
         with self._lock:
             self._last = "run"
-            exact = core.set_inputs(views)
-            if not exact:
-                core.run([NOWHERE] * len(self._outputs), stream)
-            for index, (code, shape) in enumerate(core.output_types(len(self._outputs))):
-                result, target = maker.result(code, shape)
-                results[self._outputs[index]] = result
-                targets.append(target)
-                if not exact:
-                    core.copy_output(index, targets[index])
-            if exact:
-                core.run(targets, stream)
-            if borrowed:
-                core.synchronize()  # That library may reuse its memory as soon as this returns.
-        return results
+            results = self._repeat.run(self._core, arrays) if self._repeat else None
+            return self._run_anew(arrays) if results is None else results
 
     def set_shapes(self, shapes: Any) -> dict[str, tuple[int, ...]]:
         """Sets the inputs' shapes for enqueue(), by name or in order, and returns `output_shapes`."""
@@ -118,6 +127,27 @@ class Context:
     def synchronize(self) -> None:
         with self._lock:
             self._core.synchronize()
+
+    def _run_anew(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        libraries = [library_of(array) for array in arrays]
+        leader = max(libraries, key=lambda library: library.gpu, default=NUMPY)
+        views = [self._view(*given, leader) for given in zip(self._names, arrays, libraries, strict=True)]
+        core, stream, maker = self._core, leader.stream(), leader.maker()
+        exact = core.set_inputs(views)
+        if not exact:
+            core.run([NOWHERE] * len(self._outputs), stream)
+        types = dict(zip(self._outputs, core.output_types(len(self._outputs)), strict=True))
+        results = {name: maker.empty(*output) for name, output in types.items()}
+        targets = [maker.view(result) for result in results.values()]
+        if exact:
+            core.run(targets, stream)
+        for index, target in enumerate(() if exact else targets):
+            core.copy_output(index, target)
+        if any(library.gpu >= 0 and library is not leader for library in libraries):
+            core.synchronize()  # That library may reuse its memory as soon as this returns.
+        if exact and set(libraries) == {leader} and all(map(leader.form, arrays)):
+            self._repeat = Repeat(leader, arrays, views, types)
+        return results
 
     def _ordered(self, given: Any) -> Sequence[Any]:
         names = self._names

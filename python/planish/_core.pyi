@@ -11,6 +11,7 @@ def after_fork(in_child: bool, /) -> None: ...
 
 class View:
     dtype: int
+    address: int
     @overload
     def __init__(self, array: object, /) -> None: ...
     @overload

@@ -14,4 +14,5 @@ file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 set_source_files_properties(${kernels} filters.cpp resize.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off")
 # Vectorises the dense conversions.
 set_source_files_properties(scalar_ops.cpp integer_matmul.cpp integer_filters.cpp byte_conv.cpp byte_pool.cpp
+                            byte_table.cpp
                             PROPERTIES COMPILE_OPTIONS -O3)

@@ -8,12 +8,6 @@
 namespace planish::cpu {
 namespace {
 
-Loop loop_of(const Step& step) {
-  Loop loop = {step.outputs[0].layout};
-  for (const Operand& input : step.inputs) loop.push_back(input.layout);
-  return simplified(loop);
-}
-
 std::vector<DType> input_types(const Step& step) {
   std::vector<DType> types;
   for (const Operand& input : step.inputs) types.push_back(input.dtype);
@@ -74,7 +68,8 @@ std::vector<Tactic> pointwise_tactics(const Machine& machine, const Step& step) 
   if (step.inputs.size() > kMaxExprInputs) return {};
   if (step.op.as<Pointwise>()->expr.is_identity() && step.inputs[0].dtype == step.outputs[0].dtype)
     return only_tactic<CopyKernel>("copy", machine, step);
-  return only_tactic<ExpressionKernel>("blocks", machine, step);
+  const std::vector<Tactic> table = byte_table_tactics(machine, step);
+  return table.empty() ? only_tactic<ExpressionKernel>("blocks", machine, step) : table;
 }
 
 }  // namespace planish::cpu

@@ -13,6 +13,7 @@ std::vector<Tactic> pipeline_tactics(const Machine& machine, const Step& step); 
 
 // These take 8-bit integers.
 std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step);
+std::vector<Tactic> byte_table_tactics(const Machine& machine, const Step& step);  // None for other types.
 std::vector<Tactic> byte_pool_tactics(const Machine& machine, const Step& step);
 
 // These take float32 tensors only, but for the operands of an epilogue.

@@ -21,6 +21,12 @@ int transposing_axis(const Loop& loop) {
 
 }  // namespace
 
+Loop loop_of(const Step& step) {
+  Loop loop = {step.outputs[0].layout};
+  for (const Operand& input : step.inputs) loop.push_back(input.layout);
+  return simplified(loop);
+}
+
 Loop without_axis(Loop loop, int axis) {
   for (Layout& layout : loop) layout.shape[axis] = 1;
   return loop;

@@ -1,6 +1,7 @@
 // Strided tensors as grids of two-dimensional blocks.
 #pragma once
 
+#include "backend/step.h"
 #include "cpu/kernels/copy.h"
 #include "ir/layout.h"
 
@@ -14,6 +15,8 @@ inline int64_t offset_of(const Layout& layout, int64_t index) {
   return layout.rank() > 0 ? offset + index * layout.strides[0] : 0;
 }
 
+// Of a Pointwise step, simplified: the output, and then the inputs.
+Loop loop_of(const Step& step);
 // The same loop with extent 1 on one axis.
 Loop without_axis(Loop loop, int axis);
 // The same walk in the same order, with the fewest axes (at least one).

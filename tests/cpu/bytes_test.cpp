@@ -1,7 +1,10 @@
 // Convolutions and pooling of 8-bit integers.
 #include <gtest/gtest.h>
 
+#include "backend/reference_tactic.h"
+#include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
+#include "support/tensors.h"
 #include "targets.h"
 
 namespace planish::testing {
@@ -57,6 +60,33 @@ TEST(CpuBytes, EpiloguesReadResidualsAndQuantise) {
       check(with_quantized_operand(byte_step(problem, {kI8}, output), {kU8, 0.01F, 90}));
     }
     check(byte_step({{1, 16, 9, 9}, 100, Window::unit(2), 1, {}, {5, 64, 31}}, {kU8}, output));
+  }
+}
+
+TEST(CpuBytes, ExpressionsAsTables) {
+  const Quantizer from = {kI8, 0.0625F, -3};
+  const Quantizer to = {kU8, 0.125F, 77};
+  for (const size_t inputs : {1, 2}) {
+    ExprBuilder builder;
+    Term sum = maximum(from.dequantize(builder.input(0, kI8), kF32), -2);
+    if (inputs == 2) sum = sum - to.dequantize(builder.input(1, kU8), kF32);
+    for (const int64_t channels : {63, 64, 129}) {
+      const Shape shape = {2, channels, 25, 23};
+      for (const Operand& first : {pixels(kI8, shape), strided(kI8, shape, {0, 1, 2, 3})}) {
+        std::vector<Operand> operands = {first, pixels(kU8, shape)};
+        operands.resize(inputs);
+        const Step step = make_step(Pointwise{builder.finish(to.quantize(sum))}, operands, {pixels(kU8, shape)});
+        std::vector<Tensor> values;
+        for (const Operand& operand : operands)
+          values.push_back(random_tensor({kF32, {operand.layout.end()}}, values.size(), 128).cast(operand.dtype));
+        for (const std::unique_ptr<Target>& target : integer_targets()) {
+          const Tactic table = target->tactics(step, {})[0];
+          EXPECT_EQ(table.name, "table");
+          EXPECT_EQ(run_tactic(*target, step, table, values).integers(),
+                    run_tactic(*target, step, reference_tactic(step), values).integers());
+        }
+      }
+    }
   }
 }
 

@@ -118,6 +118,16 @@ def test_pytorch_tensors_come_back_as_tensors(device, torch):
     assert torch.equal(load(positives("k"), device).run(a[0])["kept"], a[0][a[0] > 0])
 
 
+def test_runs_on_like_tensors_read_each_afresh(device, torch):
+    engine = load(ADD, device)
+    squares = torch.randn(4, 6, 6, device=device)
+    given = [squares[0], squares[1], squares[2].T, squares[3], squares[3, :2], squares[0].cpu()]
+    results = [engine.run([x, x]) for x in given]
+    assert all(torch.equal(found["sum"], x + x) for found, x in zip(results, given, strict=True))
+    with pytest.raises(planish.Error, match="int32"):
+        engine.run([given[-1].int(), given[-1]])
+
+
 def test_a_run_follows_pytorchs_current_stream(gpu, torch):
     engine, results = load(ADD, "cuda"), []
     for value in range(6):

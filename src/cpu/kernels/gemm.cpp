@@ -96,8 +96,12 @@ HWY_NOINLINE void multiply_tiles(Slab& slab, int64_t row, int64_t end) {
       // Unrolling matters where two threads share a core's decoder. By hand, it makes GCC spill the sums.
       const int64_t* offsets = slab.depth_offsets + first;
       const int64_t count = std::min(kBurstDepth, slab.depth - first);
-      HWY_UNROLL(4)
-      for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kFactors>(sums, a, offsets[k], b);
+      if constexpr (kFactors == Factors::kFloats) {
+        HWY_UNROLL(4)
+        for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kFactors>(sums, a, offsets[k], b);
+      } else {  // Around inline assembly, any unrolling does.
+        for (int64_t k = 0; k < count; ++k, b += kVectors * kLanes) accumulate<kFactors>(sums, a, offsets[k], b);
+      }
     }
     if (kFactors == Factors::kInt16 && slab.scales != nullptr) {
       PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
