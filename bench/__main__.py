@@ -46,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=positive, nargs="+", help="default: 1 on the CPU, else 1 and 32")
     parser.add_argument("--threads", type=positive, default=CORES, help="of each contestant (default: all cores)")
     parser.add_argument("--rounds", type=positive, help="turns of each contestant (default: 5 on the CPU, else 2)")
+    parser.add_argument("--peers", nargs="+", choices=list(peers_cpu.PEERS), help="on the CPU (default: all)")
     parser.add_argument("--check-only", action="store_true", help="check the results; no peers and no timing")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there, after each row")
     parser.add_argument(
@@ -66,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def results(cases: list[Case], settings: Settings, check_only: bool) -> Iterator[Row]:
+def results(cases: list[Case], settings: Settings, check_only: bool, wanted: list[str] | None) -> Iterator[Row]:
     with ExitStack() as stack:
         exports = start_exports(cases, stack)
 
@@ -85,7 +86,7 @@ def results(cases: list[Case], settings: Settings, check_only: bool) -> Iterator
                 for case in cases:
                     peers[case]["tensorrt"] = tensorrt_peer(trtexec, case, settings.precision)
         else:
-            names = [name for name in peers_cpu.PEERS if importlib.util.find_spec(name)]
+            names = [name for name in wanted or peers_cpu.PEERS if importlib.util.find_spec(name)]
             peers = {case: {name: cpu_peer(name, case, settings) for name in names} for case in cases}
         wait(exports.values())
         say("Building and timing, one at a time")
@@ -104,7 +105,7 @@ def main() -> int:
     about["versions"] = {name: importlib.metadata.version(name) for name in peers}
 
     rows = []
-    for row in results(cases, settings, args.check_only):
+    for row in results(cases, settings, args.check_only, args.peers):
         rows.append(row)
         say(", ".join(f"{column} {text}" for column, text in row.cells(not args.check_only).items()))
         if args.json:

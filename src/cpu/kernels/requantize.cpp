@@ -73,22 +73,6 @@ struct Stream {
   }
 };
 
-// Good to about 1e-4, which is a hundredth of a byte's step. It spares the division, which is the slowest part.
-template <int kVectors>
-HWY_INLINE void rough_silu(Vec (&x)[kVectors]) {
-#if HWY_TARGET == HWY_AVX3
-  PLANISH_UNROLL for (Vec& y : x) {
-    const Vec power = y * splat(-kLog2E);
-    const Vec fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-    const Vec scaled{
-        _mm512_scalef_ps(polynomial(fraction, 0.9999252F, 0.6958335F, 0.2260672F, 0.0780245F).raw, power.raw)};
-    y = y * hn::ApproximateReciprocal(scaled + splat(1));
-  }
-#else
-  apply_activation<Kind::kSilu>({}, x);
-#endif
-}
-
 // Down a strip of columns, whose scales and biases stay in registers. `count` is the columns in each vector.
 template <Kind kKind, int kVectors>
 HWY_INLINE void requantize_strip(const Requantization& task, int64_t column, int64_t count) {
@@ -112,7 +96,7 @@ HWY_INLINE void requantize_strip(const Requantization& task, int64_t column, int
           hn::MulAdd(hn::ConvertTo(kFloats, hn::BitCast(kIntegers, x[v])), scales[v], bias[v]);
     }
     before.add_to(x, row, column, count);
-    kKind == Kind::kSilu&& result.bytes ? rough_silu(x) : apply_activation<kKind>(activation, x);
+    apply_activation<kKind>(activation, x);
     after.add_to(x, row, column, count);
     result.take(x, row, column, count);
   }
