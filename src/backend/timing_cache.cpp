@@ -92,7 +92,7 @@ std::string TimingCache::find(const std::string& key, Effort least) {
       found = named_.insert_or_assign(name, local->second).first;
   const auto suffices = [&] { return found != named_.end() && found->second.effort >= least; };
   for (const std::string& lender : lenders_)
-    if (!suffices()) found = named_.find(lender + "/" + key);
+    if (!suffices()) found = named_.find(fmt::format("{}/{}", lender, key));
   return suffices() ? found->second.value : "";
 }
 

@@ -54,7 +54,7 @@ def batch_at(address: int, tensor: ITensor, shape: Sequence[int]) -> np.ndarray[
     """A batch at the end of a small data set may be short, and is then cut to the samples that its allocation holds."""
     if min(shape, default=0) < 0:
         raise planish.Error(f'calibration needs a shape for "{tensor.name}": give one in an optimization profile')
-    batch = np.empty(shape, nptype(tensor.dtype))
+    batch: np.ndarray[Any, Any] = np.empty(shape, nptype(tensor.dtype))
     size = read_memory(int(address), batch.ctypes.data, batch.nbytes)
     if size == batch.nbytes:
         return batch
