@@ -82,7 +82,7 @@ def test_samples_keep_wide_just_what_would_overflow(save, kept, device, planish,
 def test_pictures_are_samples_too(planish):
     build = ("build", EXAMPLE, "-o", "e", "--device", "cpu", "--no-tune", "--calib", ROOT / "examples")
     assert "stay well inside float16" in planish(*build, "--precision", "fp16", "--nms").stdout
-    assert "--precision fp16" in planish(*build, status=2).stderr
+    assert "--precision int8 or fp16" in planish(*build, status=2).stderr
 
 
 def test_layers_are_made_wide_by_name(device, planish, verify, tmp_path):
