@@ -80,7 +80,8 @@ Blueprint with_lifted(Blueprint blueprint, std::span<const Sensitivity> layers) 
 std::optional<size_t> fewest_that_hold(size_t most, const std::function<bool(size_t count)>& holds) {
   size_t least = 0;  // All below it are taken to fail.
   size_t count = 0;
-  for (; !holds(count); count = std::min(most, std::max<size_t>(1, 2 * count))) {
+  // In small strides: mAP is noisy, and after one unlucky count bisection never looks below it.
+  for (; !holds(count); count = std::min(most, count + 1 + count / 4)) {
     if (count == most) return std::nullopt;
     least = count + 1;
   }

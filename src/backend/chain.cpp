@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
 #include "ir/ops/conv.h"
 #include "ir/ops/pool.h"
 
@@ -12,7 +13,6 @@ namespace {
 constexpr int64_t kLeastBytes = 256 << 10;       // A smaller tensor stays in the cache anyway.
 constexpr int64_t kMostWeightBytes = 128 << 10;  // They stay there too, beside the rows.
 constexpr int64_t kMostTaps = 49;
-constexpr size_t kMostLinks = 7;    // Each window adds to the rows that two threads both compute.
 constexpr size_t kMostInputs = 32;  // See Tactic::packed_inputs.
 
 bool is_depthwise(const Step& step) {
@@ -25,7 +25,7 @@ bool is_link(const Step& step, bool is_first) {
   const Conv* conv = step.op.as<Conv>();
   const Pool* pool = step.op.as<Pool>();
   if (!conv && !pool) return false;
-  const Window& window = conv ? conv->window : pool->window;
+  const Window& window = Chain::window_of(step);
   if (window.rank() != 2 || window.taps() > kMostTaps || step.outputs.size() != 1 ||
       step.inputs[0].dtype != DType::kFloat32 || step.outputs[0].dtype != DType::kFloat32)
     return false;
@@ -41,6 +41,10 @@ bool is_link(const Step& step, bool is_first) {
 }
 
 }  // namespace
+
+const Window& Chain::window_of(const Step& link) {
+  return link.op.as<Conv>() ? link.op.as<Conv>()->window : link.op.as<Pool>()->window;
+}
 
 std::string Chain::attributes() const {
   std::string text;
@@ -64,6 +68,7 @@ void Chain::reference(Tensors inputs, Tensors outputs) const {
 }
 
 Step chain_of(std::vector<Step> links) {
+  PLANISH_ASSERT(links.size() <= Chain::kMostLinks);
   Step step = {Chain{links}, {links[0].inputs[0]}, links.back().outputs, links[0].precision};
   for (const Step& link : links) {
     step.inputs.insert(step.inputs.end(), link.inputs.begin() + 1, link.inputs.end());
@@ -87,12 +92,12 @@ void join_chains(std::vector<Step>& steps, int first_private) {
   std::vector<Step> joined;
   for (auto first = steps.begin(), end = first; first != steps.end(); first = end) {
     size_t inputs = first->inputs.size();
-    for (++end; is_link(*first, true) && end != steps.end() && end - first < kMostLinks; ++end) {
+    for (++end; is_link(*first, true) && end != steps.end() && end - first < Chain::kMostLinks; ++end) {
       inputs += end->inputs.size();
       if (!is_link(*end, false) || !only_feeds(end[-1], *end) || inputs > kMostInputs) break;
     }
     // A chain that is cut short ends where the least passes on.
-    if (end - first == kMostLinks)
+    if (end - first == Chain::kMostLinks)
       end = std::ranges::min_element(std::reverse_iterator(end), std::reverse_iterator(first + 2), {},
                                      [](const Step& step) { return step.outputs[0].layout.count(); })
                 .base();

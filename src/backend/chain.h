@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/step.h"
+#include "ir/window.h"
 
 namespace planish {
 
@@ -9,8 +10,10 @@ namespace planish {
 // The inputs are the first link's input 0 and then every link's other inputs. The output is the last link's.
 struct Chain {
   static constexpr std::string_view kName = "Chain";
+  static constexpr size_t kMostLinks = 7;  // Each window adds to the rows that two threads both compute.
   std::vector<Step> links;
 
+  static const Window& window_of(const Step& link);
   std::string attributes() const;
   std::vector<TensorType> infer(Types inputs) const;
   void reference(Tensors inputs, Tensors outputs) const;

@@ -8,7 +8,6 @@
 #include "cpu/row_kernel.h"
 #include "cpu/tactics.h"
 #include "ir/ops/conv.h"
-#include "ir/ops/pool.h"
 
 namespace planish::cpu {
 namespace {
@@ -40,8 +39,7 @@ std::vector<Link> links_of(const Chain& chain, std::span<const Tactic> tactics, 
   std::vector<Link> links;
   size_t first_operand = 1;
   for (const Step& step : chain.links) {
-    const Window& window = step.op.as<Conv>() ? step.op.as<Conv>()->window : step.op.as<Pool>()->window;
-    const Geometry geometry = geometry_of(step, window).value();
+    const Geometry geometry = geometry_of(step, Chain::window_of(step)).value();
     const int64_t pixel_bytes = step.outputs[0].shape()[1] * int64_t{sizeof(float)};
     links.push_back({std::dynamic_pointer_cast<const RowKernel>(tactics[links.size()].prepare(weights)), geometry.y,
                      first_operand, step.inputs.size() - 1, pixel_bytes, geometry.x.output * pixel_bytes});
@@ -106,11 +104,8 @@ class InBands final : public TaskKernel {
   }
 
  private:
-  static constexpr size_t kMostLinks = 16;
-
   template <class Visit>
   void for_each_window(int64_t rows, const Visit& visit) {
-    PLANISH_ASSERT(links_.size() <= kMostLinks);
     for (size_t i = links_.size() - 1; i > 0; --i) {
       const WindowAxis& y = links_[i].y;
       rows = std::min(y.input, y.source(rows - 1, y.kernel - 1) - y.source(0, 0) + 1);
@@ -123,9 +118,9 @@ class InBands final : public TaskKernel {
     const int64_t image = task / bands_;
     const int64_t height = links_[last].y.output;
     const int64_t end = height * (task % bands_ + 1) / bands_;
-    std::array<Range, kMostLinks> held;
+    std::array<Range, Chain::kMostLinks> held;
     for (int64_t top = height * (task % bands_) / bands_; top < end; top += stripe_) {
-      std::array<Range, kMostLinks> needed;
+      std::array<Range, Chain::kMostLinks> needed;
       needed[last] = {top, std::min(top + stripe_, end)};
       const auto missing = [&](size_t i) { return Range{std::max(needed[i].begin, held[i].end), needed[i].end}; };
       for (size_t i = last; i > 0; --i) needed[i - 1] = links_[i].sources(missing(i));
@@ -186,7 +181,7 @@ std::vector<Tactic> chain_tactics(const Machine& machine, const Target& target, 
                     return std::make_shared<const InBands>(machine, step, std::move(links), bands);
                   }};
   };
-  if (shape[0] * shape[2] < kRowsPerThread * machine.pool.threads()) return {tactic(0), tactic(1)};
+  if (shape[0] * shape[2] < kRowsPerThread * machine.pool.threads()) return {tactic(0), tactic(1), tactic(2)};
   return {tactic(1), tactic(2), tactic(0)};
 }
 

@@ -78,7 +78,8 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
 Schedule Planner::schedule(Graph graph) const {
   optimize(graph, precisions_.quantization());
   return make_schedule(graph, precisions_, target_.traits().pixel_alignment, [&](Schedule& schedule) {
-    if (target_.traits().runs_chains) join_chains(schedule.steps, schedule.boundary_buffers());
+    // A chain keeps its tensors in scratch memory, which the user may have bounded.
+    if (target_.traits().runs_chains && !session_->workspace) join_chains(schedule.steps, schedule.boundary_buffers());
     // A CPU's cache joins them by itself, and its interpreter would pay for every part.
     if (!target_.traits().host_memory) join_columns(schedule.steps);
   });

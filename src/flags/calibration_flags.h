@@ -17,6 +17,7 @@ class CalibrationFlags {
  public:
   void add_to(Grammar& grammar);
   bool has_samples() const { return !sources_.empty(); }
+  const std::string& cache() const { return cache_; }
   bool has_pictures() const;
   // Measures or reads what the precision needs, and puts it in the blueprint. `detector` pre-processes pictures.
   Calibration apply(OpenModel& model, const vision::DetectOptions& detector) const;

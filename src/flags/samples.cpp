@@ -32,7 +32,8 @@ void add_batches(const onnx::ValueInfo& input, const Tensor& tensor, const std::
                  std::vector<Tensor>& batches) {
   TensorType type = tensor.type();
   const int64_t batch = input.shape && !input.shape->empty() ? input.shape->front().extent : -1;
-  if (batch > 0 && tensor.count() > 0 && type.rank() > 0 && type.shape[0] % batch == 0) type.shape[0] = batch;
+  if (batch > 0 && tensor.count() > 0 && type.rank() == std::ssize(*input.shape) && type.shape[0] % batch == 0)
+    type.shape[0] = batch;
   require_declared_type(input, type, file);
   if (type == tensor.type()) return batches.push_back(tensor);
   for (int64_t offset = 0; offset < tensor.bytes(); offset += type.bytes())

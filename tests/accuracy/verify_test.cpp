@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "accuracy/rewrites.h"
+#include "accuracy/sensitivity.h"
 #include "accuracy/trace.h"
 #include "backend/reference_tactic.h"
 #include "cpu/target.h"
@@ -20,6 +21,13 @@ using Cause = Finding::Cause;
 
 Tensor row_of(std::vector<double> values, DType dtype = DType::kFloat32) {
   return Tensor::from_doubles({dtype, {std::ssize(values)}}, values);
+}
+
+TEST(Budget, FindsTheFewestEvenIfSomeLargerCountsFail) {
+  for (size_t least = 0; least <= 50; ++least)
+    EXPECT_EQ(fewest_that_hold(50, [&](size_t count) { return count >= least; }), least);
+  EXPECT_EQ(fewest_that_hold(50, [](size_t count) { return count == 3 || count > 40; }), 3);
+  EXPECT_EQ(fewest_that_hold(50, [](size_t) { return false; }), std::nullopt);
 }
 
 TEST(Deviation, CountsWhatIsNotFiniteApart) {

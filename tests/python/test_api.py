@@ -65,6 +65,7 @@ def test_a_callback_and_ctrl_c_stop_a_build(monkeypatch, tmp_path):
     with pytest.raises(ZeroDivisionError):
         load(SHAPES, tune=True, progress=lambda *_: 1 / 0)
     seen = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has its background jobs ignore it.
 
     def interrupt(stage, done, total):
         seen.append(done)

@@ -123,6 +123,8 @@ def test_a_cache_reads_as_people_save_it(samples, build, error_of, tmp_path):
         (("--calib-cache", "other"), 1, "no scale for any tensor"),
         (("--calib-cache", "broken"), 1, "x: 0.0078"),
         (("--calib", "samples", "--calib-cache", "net.onnx"), 1, "will not replace"),
+        (("--calib", "one.npy"), 1, "[8,12,12]"),
+        (("--calib", "samples", "--calib-cache", "./e"), 2, "the same file"),
         (("--calib-method", "mse"), 2, "--calib"),
         (("--calib", "samples", "--max-map-drop", 0.01), 2, "--eval"),
     ],
@@ -130,6 +132,7 @@ def test_a_cache_reads_as_people_save_it(samples, build, error_of, tmp_path):
 def test_what_cannot_calibrate_is_refused(flags, status, cause, samples, planish, tmp_path):
     (tmp_path / "empty").mkdir()
     np.save(tmp_path / "wrong.npy", noise(3, 5))
+    np.save(tmp_path / "one.npy", samples[0][0])
     np.savez(tmp_path / "zeros.npz", a=np.zeros(SHAPE, "f"), b=np.zeros(SHAPE, "f"))
     write(tmp_path, {"other": "TRT-8601-MinMax\ny: 3c010204\n", "broken": "TRT-8601-MinMax\nx: 0.0078\n"})
     assert cause in planish("build", "net.onnx", "-o", "e", *INT8, *flags, status=status).stderr
@@ -160,6 +163,12 @@ def test_a_bound_on_the_error_lifts_just_the_sensitive_layer(samples, build, err
     report = build("--calib", "samples", "--max-error", 0.05)
     assert [layer["nodes"] for layer in report["budget"]["lifted"]] == [["last"]] and report["int8_count"] == 3
     assert max(map(error_of, samples)) == pytest.approx(report["budget"]["error"], rel=1e-3)
+
+
+def test_only_the_result_of_a_budget_must_be_tuned(samples, planish):
+    flags = ("build", "net.onnx", "-o", "e", "--device", "cpu", "--precision", "int8", "--calib", "samples")
+    planish(*flags, "--max-error", 0.5)
+    assert "0 tactics timed" in planish(*flags, "--max-error", 0.5, "--require-tuned").stdout
 
 
 def test_a_budget_reports_the_map_that_eval_gives(build, reported, tmp_path):

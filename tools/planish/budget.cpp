@@ -64,7 +64,6 @@ void BudgetFlags::require_consistent(const Blueprint& blueprint, bool has_sample
 Spending BudgetFlags::meet(OpenModel& model, const CommonFlags& common, const Samples& samples,
                            const vision::DetectOptions& detector) const {
   Spending spending = {.allowed = std::max(most_drop_, most_error_)};
-  model.runtime = common.runtime;
   Loss loss;
   if (most_error_ > 0) {
     loss = error_from(model, samples);

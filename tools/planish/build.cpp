@@ -87,9 +87,7 @@ void add_overflow_rows(const KeptWide& overflows, std::vector<std::vector<std::s
 
 void add_integer_row(const BuildReport& report, std::vector<std::vector<std::string>>& rows) {
   const auto integers = std::ranges::count(report.layers, true, &LayerInfo::integers);
-  if (integers > 0 || report.precision == Precision::kInt8)
-    rows.push_back({"In int8", fmt::format("{} of {} convolutions and products", integers,
-                                           std::ranges::count(report.layers, "Conv", &LayerInfo::op))});
+  if (integers > 0 || report.precision == Precision::kInt8) rows.push_back({"In int8", count_text(integers, "layer")});
 }
 
 void add_budget_rows(const std::optional<Spending>& spending, std::vector<std::vector<std::string>>& rows) {
@@ -213,10 +211,14 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   flags.pipeline.require_consistent(flags.calibration.has_pictures() || flags.budget.given());
   OpenModel model = open_model(common);
   RuntimeOptions runtime = common.runtime;  // An engine is tuned too.
-  runtime.may_compile = model.runtime.may_compile = true;
+  runtime.may_compile = true;
+  model.runtime = runtime;
   model.runtime.require_tuned = false;  // It is for the result, and not for the trials of a budget.
   flags.budget.require_consistent(model.blueprint, flags.calibration.has_samples());
   require_writable(flags.output, common);
+  if (const std::string& cache = flags.calibration.cache();
+      !cache.empty() && fs::weakly_canonical(fs::absolute(cache)) == fs::weakly_canonical(fs::absolute(flags.output)))
+    throw UsageError("--output and --calib-cache are the same file");
   const auto [samples, overflows] = flags.calibration.apply(model, flags.pipeline.detector());
   std::optional<Spending> spending;
   if (flags.budget.given()) spending = flags.budget.meet(model, common, samples, flags.pipeline.detector());
