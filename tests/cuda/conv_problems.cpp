@@ -128,7 +128,7 @@ std::vector<Step> integer_layers() {
   const Quantizer signed_byte = {DType::kInt8, 0.02F};
   const Quantizer unsigned_byte = {DType::kUint8, 0.01F};
   const Quantizer shifted = {DType::kUint8, 0.02F, 90};
-  const auto rough = [](Step step) { return make_step(step.op, step.inputs, step.outputs, Precision::kFp16); };
+  const auto rough = [](const Step& step) { return make_step(step.op, step.inputs, step.outputs, Precision::kFp16); };
   const Operand bytes = pixels(DType::kInt8, {2, 48, 9, 11}, 16);
   return {
       byte_step({{2, 64, 9, 11}, 64, kThree}, signed_byte),
