@@ -50,6 +50,17 @@ def convolutions():
     for order in (0, 1):
         window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1], "ceil_mode": 1}
         yield single("MaxPool", noise(2, 3, 6, 5), outputs=2, storage_order=order, **window)
+    for activation, *parameters in (
+        ("Relu",),
+        ("Tanh",),
+        ("Clip", -0.5, 1.0),
+        ("LeakyRelu", 0.3),
+        ("HardSigmoid", 0.4, 0.3),
+    ):
+        fused = {"activation": activation, "activation_params": parameters or None, "pads": [1] * 4, **MICROSOFT}
+        operands = noise(2, 3, 5, 4), Known(noise(6, 3, 3, 3, seed=1)), Known(noise(6))
+        yield single("FusedConv", *operands, **fused)
+        yield single("FusedConv", *operands, noise(2, 6, 5, 4, seed=2), **fused)
     yield single("GlobalLpPool", noise(2, 3, 4, 5), p=3)
     yield single(
         "MaxRoiPool",
@@ -123,6 +134,22 @@ def matrices():
     yield single("MatMulInteger", extremes[0], Known(extremes[1]), None, Known(np.uint8(0)))
     yield single("MatMulInteger", extremes[0][:, :3], extremes[1][:, :5], np.uint8([200]), np.uint8([3]))
     yield single("MatMul", np.int32(noise(2, 1, 5, 300) * 3000), np.int32(noise(3, 300, 9, seed=1) * 3000))
+    for activation in [
+        "Relu",
+        "Sigmoid",
+        "Tanh",
+        "Softplus",
+        "Softsign",
+        "LeakyRelu",
+        "ThresholdedRelu",
+        "Elu",
+        "Selu",
+        "HardSigmoid",
+    ]:
+        fused = {"activation_alpha": 0.3, "activation_beta": 0.4, "activation_gamma": 1.2, **MICROSOFT}
+        yield single(
+            "FusedGemm", noise(3, 4), Known(noise(5, 4)), noise(5), transB=1, alpha=0.7, activation=activation, **fused
+        )
     yield single("Det", noise(3, 5, 5))
     yield single("FusedMatMul", noise(2, 4, 3), noise(4, 5), transA=1, alpha=0.5, **MICROSOFT)
 
@@ -208,6 +235,26 @@ def quantised():
         yield single("MatMulIntegerToFloat", x[0], matrix, x[1], scales, x[2], zeros, bias, **MICROSOFT)
         for last in result, ():
             yield single("QGemm", steps(2, 6), *x[1:], *weights, *last, transB=1, alpha=0.7, **MICROSOFT)
+
+
+def dynamically_quantised():
+    def steps(*shape, seed=0):
+        return np.uint8(noise(*shape, seed=seed) * 120 + 128)
+
+    zero = np.array(117, np.uint8)
+    for groups, filters in (1, 5), (2, 6), (40, 40):
+        window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 2, 1], "group": groups}
+        yield single(
+            "ConvInteger", steps(2, 40, 7, 9), Known(steps(filters, 40 // groups, 3, 3)), zero, Known(zero), **window
+        )
+    yield single("ConvInteger", steps(1, 3, 20), steps(4, 3, 5, seed=1), zero, auto_pad="SAME_LOWER", strides=[3])
+    yield single("ConvInteger", steps(1, 2, 4, 5, 6), Known(steps(3, 2, 2, 3, 1)))
+    for scale in f32(0.004), f32(noise(24) / 1000 + 0.004):
+        weights = Known(steps(8, 24, seed=1)), Known(noise(24)), np.array(0.01, "f"), Known(scale)
+        zeros = zero, Known(np.full(scale.shape, 128, np.uint8))
+        for mask, past in (np.int32([5, 3]), None), (None, noise(2, 2, 2, 3, 4)):
+            layer = {"num_heads": 2, "unidirectional": int(mask is None), "outputs": 2, **MICROSOFT}
+            yield single("QAttention", steps(2, 5, 8), *weights, mask, *zeros, past, **layer)
 
 
 def control_flow():
@@ -303,7 +350,7 @@ def storage():
 
 
 FAMILIES = [convolutions, resizing, layouts, matrices, recurrences, transformers, quantised]
-FAMILIES += [control_flow, functions, storage]
+FAMILIES += [dynamically_quantised, control_flow, functions, storage]
 
 
 def check(program, target, family, folder):

@@ -1,11 +1,14 @@
 // Activation functions.
 #include <numbers>
 
-#include "import/onnx/onnx_node.h"
+#include "import/onnx/ops/windows.h"
 #include "import/onnx/registry.h"
 
 namespace planish::onnx {
 namespace {
+
+constexpr float kSeluAlpha = 1.67326319F;
+constexpr float kSeluGamma = 1.05070102F;
 
 using Activation = Term (*)(const OnnxNode& n, Term x);
 
@@ -33,7 +36,7 @@ Term swish(const OnnxNode& n, Term x) { return x * call(Fn::kSigmoid, x * n.real
 Term quick_gelu(const OnnxNode& n, Term x) { return x * call(Fn::kSigmoid, x * n.real("alpha", 1.702F)); }
 
 Term selu(const OnnxNode& n, Term x) {
-  return exponential_tail(x, n.real("alpha", 1.67326319F)) * n.real("gamma", 1.05070102F);
+  return exponential_tail(x, n.real("alpha", kSeluAlpha)) * n.real("gamma", kSeluGamma);
 }
 
 Term celu(const OnnxNode& n, Term x) {
@@ -61,6 +64,42 @@ Term gelu(const OnnxNode& n, Term x) {
 template <Activation kActivation>
 void after_bias(OnnxNode& n) {
   activate(n, kActivation, n.has_input(1) ? n.input(0) + n.input(1) : n.input(0));
+}
+
+// The activation that ONNX Runtime's optimiser has moved into a Conv or a Gemm. FusedConv lists its parameters, and
+// FusedGemm names them.
+Term named_activation(const OnnxNode& n, Term x) {
+  const std::vector<float> listed = n.reals("activation_params");
+  const auto parameter = [&](size_t index, std::string_view name, float fallback) {
+    return index < listed.size() ? listed[index] : n.real(name, fallback);
+  };
+  const auto alpha = [&](float fallback) { return parameter(0, "activation_alpha", fallback); };
+  const auto beta = [&](float fallback) { return parameter(1, "activation_beta", fallback); };
+  const std::string name = n.text("activation", "");
+  if (name.empty()) return x;
+  if (name == "Relu") return relu(n, x);
+  if (name == "LeakyRelu") return select(x < 0, x * alpha(0.01F), x);
+  if (name == "ThresholdedRelu") return select(alpha(1) < x, x, x.constant(0));
+  if (name == "Clip") return minimum(maximum(x, alpha(-INFINITY)), beta(INFINITY));
+  if (name == "Elu") return exponential_tail(x, alpha(1));
+  if (name == "Selu") return exponential_tail(x, alpha(kSeluAlpha)) * n.real("activation_gamma", kSeluGamma);
+  if (name == "HardSigmoid") return clamp01(x * alpha(0.2F) + beta(0.5F));
+  if (name == "HardSwish") return hard_swish(n, x);
+  if (name == "Softsign") return softsign(n, x);
+  if (name == "Softplus") return call(Fn::kSoftplus, x);
+  if (name == "Sigmoid") return call(Fn::kSigmoid, x);
+  if (name == "Tanh") return call(Fn::kTanh, x);
+  fail("the activation \"{}\" is not supported: use the model as it was before optimisation", name);
+}
+
+void fused_conv(OnnxNode& n) {
+  const Wire y = convolve(n, n.input(0), n.input(1), n.optional_input(2));
+  activate(n, named_activation, n.has_input(3) ? y + n.input(3) : y);
+}
+
+void fused_gemm(OnnxNode& n) {
+  rule_for({.op_type = "Gemm"}).lower(n);
+  activate(n, named_activation, n.output(0));
 }
 
 void prelu(OnnxNode& n) {
@@ -109,6 +148,8 @@ Operators activation_operators() {
       {"com.microsoft.QuickGelu", {activation<quick_gelu>}},
       {"com.microsoft.BiasGelu", {after_bias<exact_gelu>}},
       {"com.microsoft.FastGelu", {after_bias<tanh_gelu>}},
+      {"com.microsoft.FusedConv", {fused_conv}},
+      {"com.microsoft.FusedGemm", {fused_gemm}},
       {"PRelu", {prelu}},
       {"Softmax", {softmax<false>}},
       {"LogSoftmax", {softmax<true>}},

@@ -7,13 +7,6 @@
 namespace planish::onnx {
 namespace {
 
-Shape kernel_of(Wire x, Wire weights) {
-  if (x.rank() < 3 || weights.rank() != x.rank())
-    fail("cannot convolve {} with weights {}: both need the same rank, of 3 or more", to_string(x.type()),
-         to_string(weights.type()));
-  return weights.extents(2, weights.rank());
-}
-
 void conv(OnnxNode& n) { n.set(convolve(n, n.input(0), n.input(1), n.optional_input(2))); }
 
 // Spreads the elements of an axis `step` apart, with zeros between and after them.
@@ -109,9 +102,19 @@ void causal_conv_with_state(OnnxNode& n) {
 
 }  // namespace
 
+Shape kernel_of(Wire x, Wire weights) {
+  if (x.rank() < 3 || weights.rank() != x.rank())
+    fail("cannot convolve {} with weights {}: both need the same rank, of 3 or more", to_string(x.type()),
+         to_string(weights.type()));
+  return weights.extents(2, weights.rank());
+}
+
 Wire convolve(Wire x, Wire weights, std::optional<Wire> bias, const Window& window, int64_t groups) {
-  if (window.rank() == 1)
-    return convolve(x.unsqueeze(2), weights.unsqueeze(2), bias, with_unit_row(window), groups).pick(2, 0);
+  if (window.rank() == 1) {
+    const Wire row = x.unsqueeze(2);
+    if (row.value()->name.empty()) row.value()->name = x.value()->name;  // Calibration knows it by that.
+    return convolve(row, weights.unsqueeze(2), bias, with_unit_row(window), groups).pick(2, 0);
+  }
   return add(Conv{window, groups}, {x, weights, bias ? *bias : weights.filled({weights.extent(0)}, 0)});
 }
 

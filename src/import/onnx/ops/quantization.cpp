@@ -86,10 +86,19 @@ Wire centred(OnnxNode& n, int index, int zero_index, int64_t axis, DType dtype) 
   return n.has_input(zero_index) ? x - spread(n.input(zero_index), x, axis).cast(dtype) : x;
 }
 
-// float64 holds any int32 sum exactly.
+// A product of each group's filters with its windows, as only MatMul has kernels that give int32.
 void conv_integer(OnnxNode& n) {
-  const Wire y = convolve(n, centred(n, 0, 2, 1, DType::kFloat64), centred(n, 1, 3, 0, DType::kFloat64), std::nullopt);
-  n.set(y.cast(DType::kInt32));
+  const Wire x = centred(n, 0, 2, 1, DType::kInt32);
+  const Wire w = centred(n, 1, 3, 0, DType::kInt32);
+  const Window window = window_over(n, x.shape(), kernel_of(x, w));
+  const int64_t groups = n.integer("group", 1);
+  if (groups < 1 || w.extent(0) % groups != 0 || x.extent(1) % groups != 0 || x.extent(1) / groups != w.extent(1))
+    fail("the input {} does not suit weights {} in {} group(s)", to_string(x.shape()), to_string(w.shape()), groups);
+  const Shape result = window.output_shape(x.shape(), w.extent(0));
+  const int64_t depth = element_count(w.extents(1, w.rank()));
+  const int64_t pixels = element_count({result.begin() + 2, result.end()});
+  const Wire windows = window_taps(x, window, 0).move_axis(-1, 2).reshape({x.extent(0), groups, depth, pixels});
+  n.set(matmul(w.reshape({groups, w.extent(0) / groups, depth}), windows).reshape(result));
 }
 
 void mat_mul_integer(OnnxNode& n) {

@@ -34,10 +34,11 @@ Wire attend(OnnxNode& n, const Wires& qkv, std::optional<Wire> mask, std::option
   return merge_heads(weigh_values(scores.softmax(-1), qkv[2]));
 }
 
-void attention(OnnxNode& n) {
+// `projected` has the queries, keys and values side by side, and `past` the earlier keys and values.
+void self_attention(OnnxNode& n, Wire projected, std::optional<Wire> mask, std::optional<Wire> past,
+                    std::optional<Wire> bias) {
   if (n.flag("do_rotary") || n.flag("past_present_share_buffer"))
     fail("do_rotary and past_present_share_buffer are not supported: use the model as it was before optimisation");
-  const Wire projected = matmul(n.input(0), n.input(1), n.optional_input(2));
   const Shape widths = n.ints("qkv_hidden_sizes", Shape(3, projected.extent(-1) / 3));
   if (widths.size() != 3) fail("qkv_hidden_sizes must have 3 entries");
   Wires qkv;
@@ -46,9 +47,25 @@ void attention(OnnxNode& n) {
     qkv.push_back(split_heads(projected.slice(-1, start, width), n.integer("num_heads")));
     start += width;
   }
-  for (int i = 0; i < 2 && n.has_input(4); ++i) qkv[1 + i] = concat({n.input(4).pick(0, i), qkv[1 + i]}, 2);
-  n.set(attend(n, qkv, n.optional_input(3), n.optional_input(5), qkv[1].extent(2) - qkv[0].extent(2)));
+  for (int i = 0; i < 2 && past; ++i) qkv[1 + i] = concat({past->pick(0, i), qkv[1 + i]}, 2);
+  n.set(attend(n, qkv, mask, bias, qkv[1].extent(2) - qkv[0].extent(2)));
   if (n.wants(1)) n.set(1, stack({qkv[1], qkv[2]}, 0));
+}
+
+void attention(OnnxNode& n) {
+  self_attention(n, matmul(n.input(0), n.input(1), n.optional_input(2)), n.optional_input(3), n.optional_input(4),
+                 n.optional_input(5));
+}
+
+void quantized_attention(OnnxNode& n) {
+  const auto centred = [&](int index, int zero) {
+    const Wire x = n.input(index).cast(DType::kInt32);
+    return n.has_input(zero) ? x - n.input(zero).cast(DType::kInt32) : x;
+  };
+  const Wire scale = n.input(3).widened() * n.input(4).widened();
+  const Wire product = matmul(centred(0, 6), centred(1, 7)).cast(scale.dtype()) * scale;
+  self_attention(n, product.cast(n.input(2).dtype()) + n.input(2), n.optional_input(5), n.optional_input(8),
+                 std::nullopt);
 }
 
 void multi_head_attention(OnnxNode& n) {
@@ -94,6 +111,7 @@ void embed_layer_normalization(OnnxNode& n) {
 Operators transformer_operators() {
   return {
       {"com.microsoft.Attention", {attention}, "Without do_rotary, a shared buffer or a 4-D mask."},
+      {"com.microsoft.QAttention", {quantized_attention}, "As com.microsoft.Attention."},
       {"com.microsoft.MultiHeadAttention", {multi_head_attention}, "Without packed inputs or a shared buffer."},
       {"com.microsoft.SkipLayerNormalization", {skip_layer_normalization}},
       {"com.microsoft.EmbedLayerNormalization", {embed_layer_normalization}},

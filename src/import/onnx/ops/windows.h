@@ -19,6 +19,7 @@ Window window_over(const OnnxNode& n, const Shape& input, const Shape& kernel);
 // The taps of each window of x [N,C,...], on a new last axis; padding reads as `border`.
 Wire window_taps(Wire x, const Window& window, double border);
 
+Shape kernel_of(Wire x, Wire weights);  // Fails unless their ranks suit a convolution.
 // One spatial axis becomes two, which is what the kernels are tuned for.
 Wire convolve(Wire x, Wire weights, std::optional<Wire> bias, const Window& window, int64_t groups);
 // With the window and groups that the node's attributes give.
