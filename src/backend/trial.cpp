@@ -104,11 +104,14 @@ double Trial::tolerance() const {
     if (dtype == DType::kBFloat16) return 2e-2;
     return dtype == DType::kFloat16 ? 3e-3 : is_float(dtype) ? 2e-5 : 0;
   };
+  const Conv* conv = step_.op.as<Conv>();
+  const bool rounds =
+      conv && conv->epilogue && std::ranges::count(conv->epilogue->code, Fn::kRound, &Instruction::fn) > 0;
   double widest = 0;
   for (const Operand& output : step_.outputs) {
     widest = std::max({widest, of(output.dtype), of(output.logical)});
     // A result near a tie may fall to either side.
-    if (is_byte(output.dtype) && step_.op.as<Conv>()) widest = of(DType::kBFloat16);
+    if (conv && (is_byte(output.dtype) || rounds)) widest = of(DType::kBFloat16);
     if (is_float(output.dtype) && step_.precision != Precision::kFp32)
       widest = std::max({widest, of(DType::kFloat16), of(activation_type(step_.precision))});
   }

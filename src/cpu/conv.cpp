@@ -72,6 +72,10 @@ std::vector<Tactic> conv_tactics(const Machine& machine, const Step& step, const
                      (step.op.as<Conv>()->groups == 1 ? geometry->channels > 1 : step.inputs[1].shape()[1] % 2 == 0);
 
   std::vector<Candidate> found;
+  if (suits_dots(machine, step))
+    found.push_back({0, false, {.name = "dots", .prepare = [&machine, &step, geometry](WeightStore&) {
+                                  return make_dot_conv(machine, step, *geometry);
+                                }}});
   for (const int vectors : tile_widths(step, gemm.lanes, gemm.max_vectors)) {
     const std::vector<Panel> panels = panels_of(step, gemm.lanes, vectors);
     const auto tactic = [&](std::string_view method, Arithmetic arithmetic, bool winograd = false) {

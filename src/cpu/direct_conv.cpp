@@ -5,6 +5,7 @@
 #include "base/math.h"
 #include "cpu/box_conv.h"
 #include "cpu/kernels/pairs.h"
+#include "ir/ops/conv.h"
 
 namespace planish::cpu {
 namespace {
@@ -104,7 +105,37 @@ class TileConv final : public DirectConv {
   int64_t matrix_at_;
 };
 
+class DotConv final : public BoxConv {
+ public:
+  DotConv(const Machine& machine, const Step& step, const Geometry& geometry)
+      : BoxConv(machine, step, geometry, 1, Packing{1, copy_kernel(machine.isa, kFloatBytes)}) {}
+
+ private:
+  void multiply_box(const Launch& launch, const Task& task, Product product, bool /*fresh*/,
+                    std::byte* scratch) const override {
+    product.b = floats(launch.inputs[1]);
+    product.bias = floats(launch.inputs[2]);
+    product.columns = panels_[0].columns;
+    product.sink = epilogues_[0].sink(launch, task.pixel, 0);
+    gemm_.multiply_dots(product);
+    epilogues_[0].finish(launch, {task.pixel, task.pixels, 0, product.columns}, scratch);
+  }
+};
+
 }  // namespace
+
+bool suits_dots(const Machine& machine, const Step& step) {
+  const Conv& conv = *step.op.as<Conv>();
+  const int64_t lanes = gemm_kernels(machine.isa).lanes;
+  const Operand& weights = step.inputs[1];
+  return conv.groups == 1 && step.outputs.size() == 1 && conv.window == Window::unit(conv.window.rank()) &&
+         step.inputs[0].layout.pixel_pitch() && weights.dtype == DType::kFloat32 && 2 * weights.shape()[0] <= lanes &&
+         weights.shape()[1] >= std::max(lanes, 4 * weights.shape()[0]);
+}
+
+std::shared_ptr<const Kernel> make_dot_conv(const Machine& machine, const Step& step, const Geometry& geometry) {
+  return std::make_shared<const DotConv>(machine, step, geometry);
+}
 
 std::shared_ptr<const Kernel> make_direct_conv(const Machine& machine, const Step& step, const Geometry& geometry,
                                                int vectors, Arithmetic arithmetic, WeightStore& weights) {

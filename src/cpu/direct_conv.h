@@ -14,4 +14,8 @@ enum class Arithmetic : uint8_t { kFloats, kPairs, kTiles };
 std::shared_ptr<const Kernel> make_direct_conv(const Machine& machine, const Step& step, const Geometry& geometry,
                                                int vectors, Arithmetic arithmetic, WeightStore& weights);
 
+// A dot product for each pixel and filter, where the filters would not fill half a vector.
+bool suits_dots(const Machine& machine, const Step& step);
+std::shared_ptr<const Kernel> make_dot_conv(const Machine& machine, const Step& step, const Geometry& geometry);
+
 }  // namespace planish::cpu

@@ -18,7 +18,7 @@ constexpr size_t kFirstOperand = Conv::kOperands;
 Epilogue::Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, size_t output, int column_axis)
     : output_(output),
       types_{step.outputs[output].dtype},
-      activate_(elementwise_kernels(isa).activate),
+      kernels_(elementwise_kernels(isa)),
       requantize_(requantize_kernel(isa)) {
   const Conv* conv = step.op.as<Conv>();
   if (conv && !conv->quantizers.empty()) quantizer_ = conv->quantizers[output];
@@ -39,7 +39,8 @@ Epilogue::Epilogue(Isa isa, const Step& step, const std::optional<Expr>& expr, s
         residual.quantizer ? is_byte(step.inputs[0].dtype) : types_[residual.input] == DType::kFloat32;
     return residual.input == 0 || (readable && column_strides_[residual.input] == 1 && rows_[0].rank() == 1);
   };
-  if (form && has_sink() && is_matrix(form->before) && is_matrix(form->after)) {
+  if (form && has_sink() && is_matrix(form->before) && is_matrix(form->after) &&
+      !(form->grid && is_byte(step.inputs[0].dtype))) {
     form_ = *form;
     return;
   }
@@ -84,11 +85,14 @@ void Epilogue::look_ahead(const Launch& launch, const Region& region, Lookahead&
 
 void Epilogue::finish(const Launch& launch, const Region& region, std::byte* scratch) const {
   if (program_) return interpret(nullptr, launch, region, scratch);
-  if (form_.activation.kind <= Activation::Kind::kClamp && form_.after.input == 0) return;  // The sink did it all.
+  const bool activates = form_.activation.kind > Activation::Kind::kClamp || form_.after.input != 0;
+  if (!activates && !form_.grid) return;  // The sink did it all.
   const Block output = block(launch, 0, region.row, region.column);
   const Block residual = form_.after.input != 0 ? block(launch, form_.after.input, region.row, region.column) : Block{};
-  activate_(form_.activation, floats(output.data), output.row_stride, floats(residual.data), residual.row_stride,
-            region.rows, region.columns);
+  if (activates)
+    kernels_.activate(form_.activation, floats(output.data), output.row_stride, floats(residual.data),
+                      residual.row_stride, region.rows, region.columns);
+  if (form_.grid) kernels_.snap(*form_.grid, floats(output.data), output.row_stride, region.rows, region.columns);
 }
 
 void Epilogue::finish_from(const Block& sums, const Launch& launch, const Region& region, std::byte* scratch) const {

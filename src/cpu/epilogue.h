@@ -43,7 +43,7 @@ class Epilogue {
   std::vector<DType> types_;  // The output's is first.
   Loop rows_;
   Strides column_strides_;
-  Activate activate_;
+  const ElementwiseKernels& kernels_;
   Requantize requantize_;
   std::optional<Quantizer> quantizer_;  // Of the output.
   EpilogueForm form_;                   // The identity if there is a program.

@@ -25,6 +25,18 @@ class Matcher {
     return {};
   }
 
+  // clamp(round(x / step)) * step
+  std::optional<Grid> peel_grid() {
+    Matcher inner = *this;
+    const float step = inner.peel_constant(Fn::kMul).value_or(1);
+    const Activation bounds = inner.peel_clamp();
+    if (bounds.kind != Activation::Kind::kClamp || code_[inner.at_].fn != Fn::kRound) return std::nullopt;
+    inner.at_ = code_[inner.at_].operands[0];
+    if (inner.peel_scale() != static_cast<float>(1 / double{step})) return std::nullopt;
+    at_ = inner.at_;
+    return Grid{step, bounds.low, bounds.high};
+  }
+
   Activation peel_activation() {
     if (code_[at_].fn == Fn::kSilu) {
       at_ = code_[at_].operands[0];
@@ -139,6 +151,7 @@ class Matcher {
 std::optional<EpilogueForm> form_of(const Expr& expr) {
   Matcher matcher(expr);
   EpilogueForm form;
+  form.grid = matcher.peel_grid();
   form.after = matcher.peel_residual();
   form.activation = matcher.peel_activation();
   form.before = matcher.peel_residual();

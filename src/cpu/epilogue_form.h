@@ -11,11 +11,12 @@ struct Residual {
   std::optional<Quantizer> quantizer;
 };
 
-// activation(sums + before) + after.
+// activation(sums + before) + after, perhaps rounded to a grid.
 struct EpilogueForm {
   Residual before;
   Activation activation;
   Residual after;
+  std::optional<Grid> grid;
 };
 
 std::optional<EpilogueForm> form_of(const Expr& expr);

@@ -43,6 +43,7 @@ void use_integers(Graph& graph, const Quantization& quantization, Rewrites& rewr
   if (quantization.may_round) insert_calibrated_quantizers(graph, quantization, rewrites);
   apply_rules(graph, kIntegers, rewrites);
   fuse_quantizers(graph, quantization, rewrites);
+  if (!quantization.support.ends_float_convs) round_in_epilogues(graph, rewrites);
   apply_rules(graph, kLeftovers, rewrites);
   apply_rules(graph, kTails, rewrites);
 }

@@ -45,6 +45,9 @@ Value* quantizer_as_pointwise(Patch& patch, Node& node);
 void insert_calibrated_quantizers(Graph& graph, const Quantization& quantization, Rewrites& rewrites);
 void fuse_quantizers(Graph& graph, const Quantization& quantization, Rewrites& rewrites);
 
+// rounding.cpp
+void round_in_epilogues(Graph& graph, Rewrites& rewrites);
+
 // convolutions.cpp
 Value* fold_padding(Patch& patch, Node& node);
 Value* matmul_as_conv(Patch& patch, Node& node);

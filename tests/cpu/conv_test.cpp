@@ -68,6 +68,15 @@ TEST(CpuConv, DeeperThanASlabAndTallerThanATask) {
   check({{1, 4, 2, 400}, 9, square_window(3, 1, 1)});
 }
 
+TEST(CpuConv, AFewFiltersAsDotProducts) {
+  for (const int64_t channels : {8, 16, 17, 47})
+    for (const int64_t filters : {1, 2, 4, 7})
+      for (const int64_t rows : {1, 4, 7, 401}) check({{1, channels, rows, 1}, filters, Window::unit(2)});
+  for (const Expr& epilogue : common_epilogues()) check({{2, 32, 5, 3}, 2, Window::unit(2), 1, epilogue});
+  const Step step = step_of({{1, 64, 9, 9}, 1, Window::unit(2)});
+  EXPECT_EQ(best_cpu_target()->tactics(step, {})[0].name, "dots");
+}
+
 TEST(CpuConv, AnyWindow) {
   for (const Window& window :
        {square_window(3, 1, 1), square_window(3, 2, 1), square_window(1, 2, 0), square_window(1, 1, 2),
@@ -235,6 +244,14 @@ TEST(CpuConv, Epilogues) {
     check({{2, 16, 9, 10}, 83, square_window(3, 1, 1), 1, epilogue});
     check({{2, 75, 5, 11}, 75, square_window(3, 1, 1), 75, epilogue});
   }
+}
+
+TEST(CpuConv, EpiloguesThatRoundToAGrid) {
+  const Expr epilogue =
+      expression(1, [](Terms x) { return minimum(maximum(call(Fn::kRound, leaky(x[0]) / 0.3), -1), 2) * 0.3; });
+  EXPECT_EQ(cpu::form_of(epilogue).value().grid.value().step, 0.3F);
+  for (const int64_t filters : {1, 5, 16, 27}) check({{1, 2, 3, 5}, filters, Window::unit(2), 1, epilogue});
+  check({{1, 11, 4, 5}, 11, square_window(3, 1, 1), 11, epilogue});
 }
 
 TEST(CpuConv, BroadcastOperands) {

@@ -153,6 +153,29 @@ def test_a_quantised_model_runs_on_integers_unasked(zero, error_of, layers_of, t
     assert error_of(noise(*SHAPE), model="net.onnx") < 3e-3  # Ties may fall either way.
 
 
+def test_weights_that_int8_cannot_hold_leave_no_layer_that_only_rounds(device, error_of, layers_of, tmp_path):
+    def stored(g, x):
+        return g.DequantizeLinear(g.QuantizeLinear(x, f32(0.02), np.uint8(99)), f32(0.02), np.uint8(99))
+
+    g = Graph()
+    x = g.input("x", SHAPE)
+    for groups, kernel in (1, 1), (8, 3), (1, 3):
+        x = stored(g, g.Relu(g.Conv(x, noise(8, 8 // groups, kernel, kernel) / 4, group=groups)))
+    onnx.save(g.model(stored(g, g.MaxPool(x, kernel_shape=[2, 2]))), tmp_path / "net.onnx")
+    assert error_of(noise(*SHAPE), model="net.onnx") < 3e-3
+    if device == "cpu":
+        assert "Conv Conv Conv Pool" in " ".join(layer["op"] for layer in layers_of("net.onnx"))
+
+
+def test_convolutions_along_one_axis_are_calibrated(build, error_of, tmp_path):
+    g = Graph()
+    hidden = g.Relu(g.Conv(g.input("x", [1, 16, 40]), noise(16, 16, 3) / 7))
+    onnx.save(g.model(g.Conv(hidden, noise(8, 16, 3) / 7)), tmp_path / "net.onnx")
+    np.save(tmp_path / "x.npy", noise(1, 16, 40))
+    assert build("--calib", "x=x.npy")["int8_count"] == 2
+    assert error_of(noise(1, 16, 40)) < 0.05
+
+
 def test_a_bound_on_the_error_lifts_just_the_sensitive_layer(samples, build, error_of, reported, tmp_path):
     onnx.save(network(outlier=300), tmp_path / "net.onnx")
     build("--calib", "samples")

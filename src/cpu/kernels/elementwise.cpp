@@ -1,5 +1,7 @@
 #include "cpu/kernels/elementwise.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/elementwise.cpp"
 #include <hwy/foreach_target.h>
@@ -129,12 +131,23 @@ void activate(const Activation& activation, float* data, int64_t pitch, const fl
   kernel(activation, data, pitch, residual, residual_pitch, rows, columns);
 }
 
+void snap(const Grid& grid, float* data, int64_t pitch, int64_t rows, int64_t columns) {
+  if (pitch == columns) columns *= std::exchange(rows, 1);
+  const auto [step, low, high] = grid;
+  const Vec inverse = splat(1 / step);
+  for (int64_t row = 0; row < rows; ++row, data += pitch) {
+    HWY_UNROLL(4)
+    for (int64_t c = 0; c < columns; c += kLanes)
+      store(clamped(hn::Round(load(data + c, columns - c) * inverse), low, high) * splat(step), data + c, columns - c);
+  }
+}
+
 constexpr ElementwiseKernels kKernels = {
     operation_among<Fn::kNeg, Fn::kAbs, Fn::kSign, Fn::kNot, Fn::kFloor, Fn::kCeil, Fn::kRound, Fn::kSqrt, Fn::kExp,
                     Fn::kLog, Fn::kSigmoid, Fn::kSilu, Fn::kSoftplus, Fn::kTanh, Fn::kErf, Fn::kAdd, Fn::kSub, Fn::kMul,
                     Fn::kDiv, Fn::kMin, Fn::kMax, Fn::kAnd, Fn::kOr, Fn::kXor, Fn::kEqual, Fn::kLess, Fn::kLessEqual,
                     Fn::kSelect>,
-    to_byte<-128>, to_byte<0>, activate};
+    to_byte<-128>, to_byte<0>, activate, snap};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

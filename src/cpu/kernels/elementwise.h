@@ -44,11 +44,22 @@ struct Activation {
 using Activate = void (*)(const Activation& activation, float* data, int64_t pitch, const float* residual,
                           int64_t residual_pitch, int64_t rows, int64_t columns);
 
+// The whole multiples of a step, from `low` to `high` times it.
+struct Grid {
+  float step = 1;
+  float low = 0;
+  float high = 0;
+};
+
+// Replaces rows of floats with the nearest points of the grid.
+using Snap = void (*)(const Grid& grid, float* data, int64_t pitch, int64_t rows, int64_t columns);
+
 struct ElementwiseKernels {
   // For floats, and for bools held as the floats 0 and 1. Null if there is no vectorised form.
   Operation (*operation)(Fn fn);
   Operation to_int8, to_uint8;  // Casts of floats, whose results are held as floats.
   Activate activate;
+  Snap snap;
 };
 
 const ElementwiseKernels& elementwise_kernels(Isa isa);

@@ -191,6 +191,29 @@ void multiply(const Product& product) {
   }
 }
 
+void multiply_dots(const Product& product) {
+  constexpr int kRows = 4;
+  const int64_t depth = product.depth;
+  const Sink sink = product.sink;
+  for (int64_t row = 0; row < product.rows; row += kRows) {
+    const int64_t rows = std::min<int64_t>(kRows, product.rows - row);
+    const float* a[kRows];
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) a[r] = product.a + product.row_offsets[row + (r < rows ? r : 0)];
+    for (int64_t column = 0; column < product.columns; ++column) {
+      Vec sums[kRows];
+      PLANISH_UNROLL for (Vec& sum : sums) sum = splat(0);
+      const auto add = [&](int64_t k, int64_t count) HWY_ATTR {
+        const Vec weights = load(product.b + column * depth + k, count);
+        PLANISH_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = hn::MulAdd(load(a[r] + k, count), weights, sums[r]);
+      };
+      for (int64_t k = 0; k + kLanes <= depth; k += kLanes) add(k, kLanes);
+      if (depth % kLanes != 0) add(depth - depth % kLanes, depth % kLanes);
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) if (r < rows)
+          put(hn::SumOfLanes(kFloats, sums[r]) + splat(product.bias[column]), sink, row + r, column, 1);
+    }
+  }
+}
+
 // Floats stand in for what this instruction set lacks, and is never asked for.
 template <Factors kFactors, bool kHas = HWY_TARGET == HWY_AVX3>
 constexpr auto kMultiply = multiply<kHas ? kFactors : Factors::kFloats, kMaxVectors>;
@@ -202,7 +225,8 @@ constexpr GemmKernels kKernels = {kLanes,
                                   kMultiply<Factors::kBFloat16>,
                                   kMultiply<Factors::kInt16>,
                                   kMultiply<Factors::kWideBytes, kIsAvx>,
-                                  kMultiply<Factors::kBytes, kManyRegisters>};
+                                  kMultiply<Factors::kBytes, kManyRegisters>,
+                                  multiply_dots};
 
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -43,16 +43,27 @@ HWY_INLINE Vec load(const float* source, int64_t count) {
 }
 
 HWY_INLINE void store(Vec value, float* target, int64_t count) {
-  if (count >= kLanes) {
-    store(value, target);
-  } else if constexpr (kIsAvx) {
-    hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, target);
-  } else {
-    float lanes[kLanes];
-    store(value, lanes);
-    for (int64_t i = 0; i < kLanes - 1; ++i)
-      if (i < count) target[i] = lanes[i];
+  if (count >= kLanes) return store(value, target);
+#if HWY_TARGET == HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, target);
+#elif HWY_TARGET == HWY_AVX2
+  // Its masked store takes some 40 operations on AMD's cores.
+  __m128 rest = _mm256_castps256_ps128(value.raw);
+  if (count >= 4) {
+    _mm_storeu_ps(target, rest);
+    rest = _mm256_extractf128_ps(value.raw, 1), target += 4, count -= 4;
   }
+  if (count >= 2) {
+    _mm_storeu_si64(target, _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest), target += 2, count -= 2;
+  }
+  if (count >= 1) _mm_store_ss(target, rest);
+#else
+  float lanes[kLanes];
+  store(value, lanes);
+  for (int64_t i = 0; i < kLanes - 1; ++i)
+    if (i < count) target[i] = lanes[i];
+#endif
 }
 
 // Hides how a pointer was computed. GCC would otherwise compute it anew for each access in a loop.
