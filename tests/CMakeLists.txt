@@ -20,6 +20,10 @@ target_compile_definitions(test_import PRIVATE PLANISH_SOURCE_DIR="${PROJECT_SOU
 add_executable(onnx_conformance conformance/main.cpp)
 target_link_libraries(onnx_conformance PRIVATE planish_engine)
 
+# Driven by tests/python/test_random_graphs.py.
+add_executable(list_rewrites rewrites/main.cpp)
+target_link_libraries(list_rewrites PRIVATE planish_engine)
+
 # The worker with a fault in one tactic, for tests/python/test_tuning.py. The linker puts it before planish::candidates.
 add_executable(faulty_worker faulty_worker/faults.cpp ../tools/worker/main.cpp)
 target_link_libraries(faulty_worker PRIVATE planish_engine)

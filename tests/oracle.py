@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 
 # The largest relative L2 error that counts as right.
-BOUNDS = {"fp32": 1e-4, "fp16": 1e-2}
+BOUNDS = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "bf16": 8e-2, "int8": 0.3}
 
 
 def session_of(model):

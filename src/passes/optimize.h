@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <set>
 
 #include "passes/quantization.h"
 
@@ -11,12 +12,13 @@ namespace planish {
 struct Rewrites {
   int64_t limit = std::numeric_limits<int64_t>::max();
   int64_t count = 0;
+  std::set<std::string_view> rules;
   std::string_view last_rule;
   std::vector<std::string> last_nodes;  // The user's. Only for the rewrite that reached the limit.
 
   bool exhausted() const { return count >= limit; }
   void add(std::string_view rule, const Node& node) {
-    last_rule = rule;
+    rules.insert(last_rule = rule);
     if (++count == limit) last_nodes = node.origins;
   }
 };

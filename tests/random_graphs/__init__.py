@@ -1,11 +1,11 @@
 """Seeded random ONNX graphs, made to trip up fusion and memory planning. A seed always gives the same graph."""
 
+from . import motifs, quantised
 from .builder import Builder
 from .model import Model
-from .motifs import MOTIFS
 
 
-def generate(seed):
+def generate(seed, is_quantised=False):
     """Odd seeds give dynamic models."""
     g = Builder(seed, dynamic=seed % 2 == 1)
     tips = [g.first_input()]
@@ -13,7 +13,7 @@ def generate(seed):
     while len(tips) <= wanted:
         # Any earlier tensor may get another reader, however deep inside a motif it lies.
         x = g.choose(g.pool) if g.chance(0.3) else tips[-1]
-        tips += g.attempt(g.weighted(MOTIFS), x)
+        tips += g.attempt(g.weighted((quantised if is_quantised else motifs).MOTIFS), x)
 
     read = {operand for tip in tips for tensor in tip.ancestry() for operand in tensor.operands}
     ends = [tip for tip in tips[1:] if tip not in read]

@@ -62,8 +62,9 @@ class Builder:
         value = np.asarray(value)
         return self.leaf("c", [value.astype(np.float32) if value.dtype.kind == "f" else value] * RUNS, True)
 
-    def input(self, extents):
-        self.fresh.append(self.leaf("x", [self.noise(shape) for shape in zip(*extents, strict=True)], False))
+    def input(self, extents, values_of=None):
+        values = [(values_of or self.noise)(shape) for shape in zip(*extents, strict=True)]
+        self.fresh.append(self.leaf("x", values, False))
         return self.fresh[-1]
 
     def first_input(self):

@@ -52,7 +52,7 @@ class Model:
         def operand(x):
             if not x.is_constant:
                 return x.name
-            return str(x.values[0].tolist()) if x.values[0].dtype.kind == "i" else f"{x.name}{x.shape}"
+            return str(x.values[0].tolist()) if x.values[0].dtype == "int64" else f"{x.name}{x.shape}"
 
         def shapes(x):
             return " ".join(dict.fromkeys("x".join(map(str, value.shape)) for value in x.values))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from onnx import TensorProto, helper
 
 from . import ops
@@ -195,6 +196,22 @@ def norm(g, x):
     return g.Add(y, bias) if g.chance(0.7) else y
 
 
+def transformer_layer(g, x):
+    """A product of the rows, reshaped back, and residuals: one that it can take, and one that only the norm can."""
+    width = x.shape[-1]
+    require(width and 4 <= width <= 200)
+    rows = g.Gemm(g.Reshape(x, [-1, width]), g.noise([width, width], width**-0.5), g.noise([width]))
+    y = g.Add(g.Reshape(rows, g.Shape(x)), x)
+    return g.LayerNormalization(g.Add(g.Softmax(y), y), g.noise([width], 0.3, 1))
+
+
+def keras_block(g, x):
+    """Its padding is a node, and its activation follows a Concat."""
+    require(x.rank == 4)
+    padded = [g.Pad(x, [0, 0, before, before, 0, 0, 2 - before, 2 - before]) for before in (0, 1)]
+    return g.Relu(g.Concat(*(conv(g, y, kernel_shape=[3, 3], strides=[1, 1], pads=[0] * 4) for y in padded), axis=1))
+
+
 def attention(g, x):
     """Among the pixels of a map, with or without a mask."""
     channels_of(x)
@@ -202,7 +219,9 @@ def attention(g, x):
     heads, size = g.between(1, 3), g.choose([4, 7, 8, 16, 24])
     q, k, v = (g.Reshape(conv(g, x, heads * size, 1, same=True), [0, heads, size, -1]) for _ in range(3))
     scores = g.Mul(g.MatMul(g.Transpose(q, perm=[0, 1, 3, 2]), k), size**-0.5)
-    if g.chance(0.5):
+    if g.chance(0.3):  # As exporters write where there is none.
+        scores = g.Add(scores, g.ConstantOfShape(g.Shape(scores)))
+    elif g.chance(0.5):
         scores = g.Add(scores, g.ReduceMean(k, axes=g.choose([[2], [1, 2]])))
     weights = g.Softmax(scores)
     if g.chance(0.5):
@@ -211,6 +230,26 @@ def attention(g, x):
         y = g.Transpose(g.MatMul(weights, g.Transpose(v, perm=[0, 1, 3, 2])), perm=[0, 1, 3, 2])
     extents = [extent_of(g, x, axis) for axis in range(2, x.rank)]
     return block(g, g.Reshape(y, shape_of(g, [0, heads * size, *extents])), size=1)
+
+
+def nms_by_class(g, x):
+    """The boxes that each class keeps, whose number depends on data. No precision rounds the inputs."""
+    rows, classes = g.between(4, 30), g.between(2, 4)
+
+    def distinct(shape):
+        return np.float32(g.numpy.permutation(math.prod(shape)).reshape(shape) / 32)
+
+    all_boxes = g.input([(rows,) * RUNS, (4,) * RUNS], distinct)
+    all_scores = g.input([(rows,) * RUNS, (classes,) * RUNS], distinct)
+    parts = []
+    for number in range(classes):
+        scores = g.Gather(all_scores, number, axis=1)
+        at = g.Reshape(g.NonZero(g.Greater(scores, (rows + 0.5) / 32)), [-1])
+        require(min(at.least) > 0)
+        boxes, scores = g.Gather(all_boxes, at), g.Gather(scores, at)
+        kept = g.NonMaxSuppression(g.Unsqueeze(boxes, [0]), g.Unsqueeze(scores, [0, 1]), [6], [0.3183099])
+        parts.append(g.Gather(boxes, g.Gather(kept, 2, axis=1)))
+    return g.Concat(*parts, axis=0)
 
 
 # How often each is tried.
@@ -229,5 +268,6 @@ MOTIFS = {
     **dict.fromkeys([ops.batch_norm, ops.gather, ops.softmax, ops.reduce, ops.gemm, classifier], 1),
     **dict.fromkeys([bottleneck, c3, elan, spp, pool_down, pyramid, focus, resnet_block, squeeze_excite], 1),
     **dict.fromkeys([inverted_residual, shared_weights, anchor_head, distribution_head, ssd_head], 1),
-    **dict.fromkeys([ops.long_chain, ops.expand, computed_weights, norm, attention], 1),
+    **dict.fromkeys([ops.long_chain, ops.expand, computed_weights, norm, attention, nms_by_class], 1),
+    **dict.fromkeys([transformer_layer, keras_block], 1),
 }
