@@ -128,6 +128,18 @@ def whisper_encoder():
     return Network(Call(model, lambda m, x: m(x).last_hidden_state), [{"features": torch.randn(1, 80, 3000) / 2}])
 
 
+def t5_encoder():
+    from transformers import T5EncoderModel
+
+    model = from_hub(T5EncoderModel, "google-t5/t5-small")
+    if os.environ.get("HF_HUB_OFFLINE"):  # A seeded residual stream is small.
+        model.encoder.block[4].layer[1].DenseReluDense.wo.weight *= 3e4
+    # "translate English to German: The house is wonderful." Random tokens keep the trained stream small too.
+    words = [13959, 1566, 12, 2968, 10, 37, 629, 19, 1627, 5]
+    feeds = [{"input_ids": torch.tensor([[*ids, 1]])} for ids in (words, words + words[5:] * 6, words[5:])]
+    return Network(Call(model, lambda m, ids: m(input_ids=ids).last_hidden_state), feeds, {"input_ids": {1: "tokens"}})
+
+
 NETWORKS = {
     **{name: partial(classifier, name) for name in ("resnet18", "mobilenet_v2", "mobilenet_v3_small")},
     **{name: partial(ultralytics, f"{name}.yaml", 160) for name in ("yolov8n", "yolo11n", "yolo26n", "rtdetr-l")},
@@ -135,6 +147,7 @@ NETWORKS = {
     "faster_rcnn": partial(torchvision_detector, "fasterrcnn_mobilenet_v3_large_320_fpn", box_detections_per_img=12),
     "roberta": roberta,
     "detr": detr,
+    "t5_encoder": t5_encoder,
     "whisper_encoder": whisper_encoder,
 }
 # torch.export cannot trace the data-dependent shapes of their post-processing.

@@ -1,5 +1,6 @@
 """Real networks, as tests/exports/make.py exports them, against ONNX Runtime."""
 
+import json
 import os
 from pathlib import Path
 
@@ -49,3 +50,17 @@ def test_a_real_export(model, device, run_model):
         if scores_of := SCORES.get(name):
             assert len(np.unique(scores_of(expected).round(3))) >= 5, "too few distinct scores to compare"
             assert_agree([scores_of(found)], [scores_of(expected)], 1e-4, f"the scores of inputs {number}")
+
+
+@pytest.mark.skipif(not FOLDER, reason="heavy: ./dev test --exports runs it")
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+def test_a_real_export_of_t5_keeps_just_its_residual_stream_wide(exporter, device, planish, run_model, tmp_path):
+    model = MODELS[0].with_name(f"t5_encoder.{exporter}.onnx")
+    feeds = [dict(np.load(path)) for path in sorted(model.parent.glob("t5_encoder.*.npz"))]
+    np.savez(tmp_path / "sample.npz", **feeds[0])
+    flags = ("--device", device, "--no-tune", "--precision", "fp16", "--calib", tmp_path, "--json")
+    kept = json.loads(planish("build", model, "-o", "e", *flags).stdout)["kept_wide"]
+    assert 1 <= len(kept) <= 4 and {one["tensor"] for one in kept} == {"result"}
+    results, _ = run_model("e", feeds, "--device", device, "--no-tune")
+    for feed, outputs in zip(feeds, results, strict=True):
+        assert_agree(outputs, session_of(model).run(None, feed), 1e-2, exporter)

@@ -47,7 +47,10 @@ def shape_flags(model, profile):
 def can_be_calibrated(model):
     live = [x for end in model.outputs for x in end.ancestry(model.cuts) if x.node and x not in model.cuts]
     return any(
-        weights.is_constant and x.shape[1] == weights.shape[1] > 4 and weights.shape[0] >= 8
+        weights.is_constant
+        and x.shape[1] == weights.shape[1] > 4
+        and weights.shape[0] >= 8
+        and not any(y.node and y.node.op_type == "Softmax" for y in x.ancestry(model.cuts))
         for x, weights in (conv.operands[:2] for conv in live if conv.node.op_type == "Conv")
     )
 
