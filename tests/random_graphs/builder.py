@@ -47,6 +47,7 @@ class Builder:
         return self.choose(ALIGNED_CHANNELS if self.chance(self.alignment) else ODD_CHANNELS)
 
     def axis(self, x):
+        require(x.rank)
         return 1 if x.rank > 1 and self.chance(0.4) else self.random.randrange(x.rank)
 
     def either_sign(self, axis, x):
