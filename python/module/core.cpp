@@ -10,6 +10,7 @@
 #include <cstring>
 #include <thread>
 
+#include "gil.h"
 #include "planish/graph.h"
 #include "planish/planish.hpp"
 
@@ -24,7 +25,7 @@ int forks = 0;
 
 void wait_until_zero(const int& count) {
   while (count > 0) {
-    const nb::gil_scoped_release release;
+    const python::WithoutGil release;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 }
@@ -39,11 +40,11 @@ struct Counted {
 
 struct Call {
   Counted counted;
-  nb::gil_scoped_release release;
+  python::WithoutGil release;
 };
 
 // Whatever may give a notice needs one of these, since that takes the GIL under a lock of the library's.
-using Released = nb::call_guard<nb::gil_scoped_release>;
+using Released = nb::call_guard<python::WithoutGil>;
 using Running = nb::call_guard<Call>;
 
 // Names and paths need not be UTF-8.
@@ -104,9 +105,9 @@ template <class Built>
 void build(Built* self, const Model& model, const std::vector<nb::bytes>& options, const nb::object& progress) {
   Options words;
   for (const nb::bytes& option : options) words.emplace_back(raw(option));
-  const nb::gil_scoped_release release;
+  const python::WithoutGil release;
   new (self) Built(model, words, [&](const char* stage, size_t done, size_t total) {
-    const nb::gil_scoped_acquire acquire;
+    const python::WithGil acquire;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (!progress.is_none()) progress(stage, done, total);
   });
@@ -117,7 +118,7 @@ auto lister(std::vector<TensorInfo> (Source::*list)() const) {
   return [list](const Source& source) {
     std::vector<TensorInfo> tensors;
     {
-      const nb::gil_scoped_release release;
+      const python::WithoutGil release;
       tensors = (source.*list)();
     }
     nb::list described;
@@ -131,13 +132,13 @@ void bind_model(nb::module_& module) {
       .def_static("open",
                   [](const nb::bytes& path, const nb::bytes& weights) {
                     const std::array files = {raw(path), raw(weights)};
-                    const nb::gil_scoped_release release;
+                    const python::WithoutGil release;
                     return Model::open(files[0], files[1]);
                   })
       .def_static("read",
                   [](const View& data, const nb::bytes& path) {
                     const std::string file = raw(path);
-                    const nb::gil_scoped_release release;
+                    const python::WithoutGil release;
                     return Model::read(data.buffer.data, data.buffer.bytes, file);
                   })
       .def("inputs", lister(&Model::inputs))
@@ -169,13 +170,13 @@ void bind_engine(nb::module_& module) {
       .def("save",
            [](const Engine& engine, const nb::bytes& path) {
              const std::string file = raw(path);
-             const nb::gil_scoped_release release;
+             const python::WithoutGil release;
              engine.save(file);
            })
       .def("to_bytes", [](const Engine& engine) {
         std::string file;
         {
-          const nb::gil_scoped_release release;
+          const python::WithoutGil release;
           engine.write([&](const void* data, size_t bytes) { file.append(static_cast<const char*>(data), bytes); });
         }
         return nb::bytes(file.data(), file.size());
@@ -201,13 +202,13 @@ void bind_graph(nb::module_& module) {
       .def_static("open",
                   [](const nb::bytes& path, const nb::bytes& weights) {
                     const std::array files = {raw(path), raw(weights)};
-                    const nb::gil_scoped_release release;
+                    const python::WithoutGil release;
                     return Graph{detail::make(planish_graph_destroy, planish_graph_open, files[0], files[1])};
                   })
       .def_static("read",
                   [](const View& data, const nb::bytes& path) {
                     const char* file = raw(path);
-                    const nb::gil_scoped_release release;
+                    const python::WithoutGil release;
                     return Graph{detail::make(planish_graph_destroy, planish_graph_read, data.buffer.data,
                                               data.buffer.bytes, file)};
                   })
@@ -316,7 +317,7 @@ nb::list detect(const Detector& detector, const nb::list& sources, bool bgr) {
 
 void log_notice(void* /*user*/, const char* notice) {
   if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire acquire;
+  const python::WithGil acquire;
   try {
     nb::module_::import_("logging").attr("getLogger")("planish").attr("warning")("%s", text(notice));
   } catch (nb::python_error& error) {

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -258,6 +259,31 @@ def test_a_child_of_fork_can_run_while_other_threads_were_planning():
     finally:
         stop.set()
         thread.join()
+
+
+def test_python_exits_cleanly_while_daemon_threads_run(tmp_path):
+    (tmp_path / "net.onnx").write_bytes(convolutions())
+    script = """
+import threading, time, numpy, planish
+engine = planish.load("net.onnx", device="cpu", tune=False, threads=2)
+started = threading.Semaphore(0)
+def work():
+    x = numpy.zeros((64, 8, 6, 6), "float32")
+    started.release()
+    while True:
+        engine.run(x)
+class Slow:  # Keeps the exit going until the threads have asked for the GIL.
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+import sys; sys.modules["slow"] = Slow()
+for _ in range(3):
+    threading.Thread(target=work, daemon=True).start()
+    started.acquire()
+time.sleep(0.1)
+"""
+    env = os.environ | {"PYTHONPATH": str(Path(planish.__file__).parents[1])}
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_a_run_releases_the_gil():
