@@ -47,7 +47,6 @@ class Builder:
         return self.choose(ALIGNED_CHANNELS if self.chance(self.alignment) else ODD_CHANNELS)
 
     def axis(self, x):
-        require(x.rank)
         return 1 if x.rank > 1 and self.chance(0.4) else self.random.randrange(x.rank)
 
     def either_sign(self, axis, x):
@@ -86,6 +85,7 @@ class Builder:
         """A list of the motif's result, or an empty one if it does not apply or the result is of no use."""
         self.fresh = []
         try:
+            require(x.rank)
             y = motif(self, x)
         except Unsuitable:
             return []
