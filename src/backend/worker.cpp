@@ -1,8 +1,6 @@
 // A worker's standard input is a socket, for messages both ways: a count, then each text after its length.
 #include "backend/worker.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,13 +9,15 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <utility>
+#include <system_error>
 
 #include "base/error.h"
 #include "base/installation.h"
 
 namespace planish {
 namespace {
+
+constexpr int kFileDescriptor = 3;  // In the worker.
 
 // False if the other end is gone.
 template <class Byte, class Transfer>
@@ -57,13 +57,6 @@ std::optional<Message> receive_on(int socket) {
   return message;
 }
 
-int wait_for(int process) {
-  int status = 0;
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
-}
-
 }  // namespace
 
 std::string worker_program() {
@@ -74,41 +67,33 @@ std::string worker_program() {
 }
 
 // CUDA does not survive fork() without exec.
-Worker::Worker(const char* job) {
+Worker::Worker(const char* job, int file) {
   const std::string program = worker_program();
-  int sockets[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
-    fail("cannot start {}: {}", program, std::strerror(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, sockets[1], STDIN_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  const char* arguments[] = {program.c_str(), job, PLANISH_VERSION, nullptr};
-  const int error = posix_spawn(&process_, arguments[0], &actions, nullptr, const_cast<char**>(arguments), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(sockets[1]);
-  socket_ = sockets[0];
+  try {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+      throw std::system_error(errno, std::generic_category());
+    socket_.number = ends[0];
+    const Descriptor theirs(ends[1]);
+    process_.emplace(std::vector<std::string>{std::filesystem::absolute(program), job, PLANISH_VERSION},
+                     std::vector{theirs.number, -1, STDERR_FILENO, file});
+  } catch (const std::system_error& error) {
+    fail("cannot start {}: {}", program, error.code().message());
+  }
   // It answers once it has checked the release.
-  if (error == 0 && receive()) return;
-  close(socket_);
-  fail("cannot start {}: {}", program, error != 0 ? std::strerror(error) : "it " + fate());
+  if (!receive()) fail("cannot start {}: it {}", program, fate());
 }
 
-Worker::~Worker() {
-  close(socket_);
-  if (process_ == 0) return;
-  kill(process_, SIGKILL);
-  wait_for(process_);
-}
-
-void Worker::send(const Message& message) const { send_on(socket_, message); }
-std::optional<Message> Worker::receive() const { return receive_on(socket_); }
+void Worker::send(const Message& message) const { send_on(socket_.number, message); }
+std::optional<Message> Worker::receive() const { return receive_on(socket_.number); }
 
 std::string Worker::fate() {
-  const int status = wait_for(std::exchange(process_, 0));
+  const int status = process_->wait();
   if (!WIFSIGNALED(status)) return fmt::format("exits with status {}", WEXITSTATUS(status));
   return WTERMSIG(status) == SIGALRM ? "hangs" : fmt::format("crashes ({})", strsignal(WTERMSIG(status)));
 }
+
+std::string file_from_parent() { return path_of_descriptor(kFileDescriptor); }
 
 Message receive_from_parent() {
   std::optional<Message> message = receive_on(STDIN_FILENO);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/child_process.h"
+
 namespace planish {
 
 using Message = std::vector<std::string>;
@@ -15,10 +17,8 @@ std::string worker_program();
 // A running worker, which ends with this.
 class Worker {
  public:
-  explicit Worker(const char* job);  // Fails if it cannot be started.
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
-  ~Worker();
+  // Fails if it cannot be started. `file` is a descriptor, for it to find by file_from_parent().
+  explicit Worker(const char* job, int file = -1);
 
   void send(const Message& message) const;
   std::optional<Message> receive() const;  // Nothing once it has ended.
@@ -26,11 +26,12 @@ class Worker {
   std::string fate();
 
  private:
-  int socket_ = -1;
-  int process_ = 0;
+  Descriptor socket_;
+  std::optional<ChildProcess> process_;
 };
 
 // The worker's side. It ends when its parent is gone.
+std::string file_from_parent();  // A path.
 Message receive_from_parent();
 void send_to_parent(const Message& message);
 

@@ -7,20 +7,14 @@
 
 #include <cerrno>
 #include <cstring>
-#include <random>
 
+#include "base/descriptor.h"
+#include "base/draft.h"
 #include "base/error.h"
 #include "base/tensor.h"
 
 namespace planish {
 namespace {
-
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-};
 
 // Whole pages, neighbours included: a read-only mapping simply faults them in again.
 void evict(const std::byte* data, size_t size) {
@@ -71,34 +65,16 @@ std::shared_ptr<const std::byte> Bytes::lease(size_t alignment) const {
   return copy;
 }
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{:08x}.tmp", path_, std::random_device()())) {
-  // Renaming over a device or a pipe would replace it.
-  if (struct stat status = {}; stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode))
-    fail("cannot write {}: it is {}", path_, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_with_errno();
-}
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), descriptor_(open_draft(path_, temporary_)) {}
 
 AtomicFile::~AtomicFile() {
   close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) fail_with_errno();
-    if (written > 0) bytes = bytes.subspan(written);
-  }
-}
+void AtomicFile::write(std::span<const std::byte> bytes) { write_draft(descriptor_, path_, bytes); }
 
-void AtomicFile::commit() {
-  if (fdatasync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
-  temporary_.clear();
-}
-
-void AtomicFile::fail_with_errno() const { fail("cannot write {}: {}", path_, std::strerror(errno)); }
+void AtomicFile::commit() { publish_draft(descriptor_, path_, temporary_); }
 
 void write_file(const std::string& path, std::string_view contents) {
   AtomicFile file(path);

@@ -330,7 +330,11 @@ Names Document::save(const std::string& path, bool external_data) const {
     }
     return onnx::ExternalPlace{std::filesystem::path(data_path).filename(), place->second};
   }));
-  if (data) data->commit();
+  if (data) {
+    // Should we be killed between the two, an older model must not be left to read these weights as its own.
+    if (std::error_code ignored; std::filesystem::exists(data_path, ignored)) std::filesystem::remove(path, ignored);
+    data->commit();
+  }
   file.commit();
   return data ? Names{path, data_path} : Names{path};
 }

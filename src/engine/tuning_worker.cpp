@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <random>
 #include <utility>
 
 #include "backend/worker.h"
+#include "base/draft.h"
 #include "base/log.h"
 #include "engine/engine.h"
 #include "import/onnx/plugins.h"
@@ -18,15 +18,15 @@ constexpr int kMostWorkers = 32;
 
 bool is_worker = false;
 
-// The blueprint, for a worker. That deletes it once it is mapped, so that an interrupted build leaves nothing behind.
-struct BlueprintFile {
-  std::filesystem::path path =
-      std::filesystem::temp_directory_path() /
-      fmt::format("planish-{:08x}{:08x}.engine", std::random_device()(), std::random_device()());
-
-  explicit BlueprintFile(const Blueprint& blueprint) { save_blueprint(blueprint, path); }
-  ~BlueprintFile() { unlink(path.c_str()); }
-};
+// Its copy of the blueprint is a draft that is never published, so it goes with the worker.
+void start_worker(std::optional<Worker>& worker, const Blueprint& blueprint) {
+  const std::string path = std::filesystem::temp_directory_path() / "planish-worker.engine";
+  std::string temporary;
+  const Descriptor file(open_draft(path, temporary));
+  if (!temporary.empty()) unlink(temporary.c_str());
+  worker.emplace("tune", file.number);
+  write_blueprint(blueprint, [&](std::span<const std::byte> bytes) { write_draft(file.number, path, bytes); });
+}
 
 class Supervisor {
  public:
@@ -53,15 +53,13 @@ class Supervisor {
   std::string run_worker() {
     suspect_.clear();
     std::optional<Worker> worker;
-    std::optional<BlueprintFile> file;
     try {
-      worker.emplace("tune");
-      file.emplace(blueprint_);
+      start_worker(worker, blueprint_);
     } catch (const std::runtime_error& error) {
       return fmt::format("cannot run ({})", error.what());
     }
     const bool on_cpu = session_.target.traits().host_memory;
-    worker->send({file->path, std::to_string(on_cpu ? -1 : options_.device.ordinal), std::to_string(options_.threads),
+    worker->send({std::to_string(on_cpu ? -1 : options_.device.ordinal), std::to_string(options_.threads),
                   std::to_string(static_cast<int>(options_.effort))});
     worker->send(onnx::loaded_plugins());
     while (const std::optional<Message> message = worker->receive()) {
@@ -157,14 +155,12 @@ void serve_tuning() {
                     }});
   try {
     const Message job = receive_from_parent();
-    const Bytes file = Bytes::map_file(job.at(0));
-    unlink(job[0].c_str());
     for (const std::string& plugin : receive_from_parent()) onnx::load_plugin(plugin);
-    const int gpu = std::stoi(job.at(1));
-    const Engine engine(load_blueprint(file, job[0]),
+    const int gpu = std::stoi(job.at(0));
+    const Engine engine(load_blueprint(Bytes::map_file(file_from_parent()), "of the build"),
                         {.device = {gpu < 0 ? Device::Kind::kCpu : Device::Kind::kCuda, std::max(gpu, 0)},
-                         .threads = std::stoi(job.at(2)),
-                         .effort = static_cast<Effort>(std::stoi(job.at(3)))});
+                         .threads = std::stoi(job.at(1)),
+                         .effort = static_cast<Effort>(std::stoi(job.at(2)))});
     end_with({"finished"});
   } catch (const std::exception& error) {
     end_with({"fails", error.what()});

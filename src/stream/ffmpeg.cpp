@@ -1,15 +1,14 @@
 #include "stream/ffmpeg.h"
 
 #include <poll.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -34,39 +33,21 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
-Ffmpeg::Descriptor::~Descriptor() {
-  if (number >= 0) close(number);
-}
-
-Ffmpeg::Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener)
+Ffmpeg::Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener, int file)
     : listener_(std::move(listener)) {
   arguments.insert(arguments.begin(),
                    {"ffmpeg", "-nostdin", "-hide_banner", "-nostats", "-loglevel", "repeat+level+info"});
-  std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
   Descriptor data, log;
   connect_pair(data_.number, data.number);
   connect_pair(log_.number, log.number);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, data.number, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, data.number, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, log.number, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  const int error = posix_spawnp(&process_, pointers[0], &actions, &attributes, pointers.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error == ENOENT) fail("that needs the ffmpeg program, which is not on the PATH. Install it: apt install ffmpeg");
-  if (error != 0) fail("cannot start ffmpeg: {}", std::strerror(error));
-}
-
-Ffmpeg::~Ffmpeg() {
-  if (process_ == 0) return;
-  kill(process_, SIGKILL);
-  waitpid(process_, nullptr, 0);
+  try {
+    process_.emplace(std::move(arguments), std::vector{data.number, data.number, log.number, file},
+                     ChildProcess::Group::kItsOwn);
+  } catch (const std::system_error& error) {
+    if (error.code().value() == ENOENT)
+      fail("that needs the ffmpeg program, which is not on the PATH. Install it: apt install ffmpeg");
+    fail("cannot start ffmpeg: {}", error.code().message());
+  }
 }
 
 bool Ffmpeg::read(std::span<uint8_t> bytes, const std::function<bool()>& give_up) {
@@ -98,8 +79,7 @@ bool Ffmpeg::write(std::span<const uint8_t> bytes) {
 bool Ffmpeg::finish() {
   shutdown(data_.number, SHUT_RDWR);
   for (pollfd log = {log_.number, POLLIN}; read_log();) poll(&log, 1, -1);
-  int status = 0;
-  waitpid(std::exchange(process_, 0), &status, 0);
+  const int status = process_->wait();
   if (WIFSIGNALED(status)) errors_.push_back(fmt::format("it was ended by signal {}", WTERMSIG(status)));
   return status == 0;
 }

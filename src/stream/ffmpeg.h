@@ -1,28 +1,29 @@
 // The ffmpeg program, as a child process.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "base/child_process.h"
 
 namespace planish::stream {
 
 // A path as ffmpeg must be given it: it would take what precedes a colon for a protocol.
 inline std::string ffmpeg_file(const std::string& path) { return "file:" + path; }
 
-// It runs in a process group of its own, so a terminal's Ctrl-C reaches only us.
+// It runs in a process group of its own, so a terminal's Ctrl-C reaches only us. It ends with this.
 class Ffmpeg {
  public:
+  static constexpr int kFileDescriptor = 3;  // Its own number for `file`.
+
   // `listener` gets each line of its log that is not an error, during the calls below. Fails, naming the package, if
   // there is no such program.
-  explicit Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener = {});
-  Ffmpeg(const Ffmpeg&) = delete;
-  Ffmpeg& operator=(const Ffmpeg&) = delete;
-  ~Ffmpeg();  // Kills it, unless it has finished.
+  explicit Ffmpeg(std::vector<std::string> arguments, std::function<void(const std::string&)> listener = {},
+                  int file = -1);
 
   // Fills `bytes` from its output. False if that ends first, or if `give_up`, which is asked while it waits, says to.
   bool read(std::span<uint8_t> bytes, const std::function<bool()>& give_up);
@@ -37,17 +38,12 @@ class Ffmpeg {
   void forget_errors() { errors_.clear(); }
 
  private:
-  struct Descriptor {
-    int number = -1;
-    ~Descriptor();
-  };
-
   void wait_for(short events);
   void take_line(const std::string& line);
 
   std::function<void(const std::string&)> listener_;
   Descriptor data_, log_;
-  pid_t process_ = 0;
+  std::optional<ChildProcess> process_;
   std::string unended_line_;
   std::vector<std::string> errors_;
 };

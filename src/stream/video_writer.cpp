@@ -2,51 +2,35 @@
 
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
+#include "base/draft.h"
 #include "base/error.h"
 #include "vision/resize.h"
 
 namespace planish::stream {
 
 VideoWriter::VideoWriter(std::string path, vision::Size size, double rate)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{}.tmp", path_, getpid())), size_(size), rate_(rate) {
+    : path_(std::move(path)), draft_(open_draft(path_, temporary_)), size_(size), rate_(rate) {}
+
+void VideoWriter::start() {
+  std::vector<std::string> all;
+  const auto add = [&all](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
+  add({"-f", "rawvideo", "-pixel_format", "rgb24", "-video_size", fmt::format("{}x{}", size_.width, size_.height)});
+  add({"-framerate", fmt::format("{}", rate_), "-i", "pipe:0"});
   // Players want 4:2:0, which needs even sides. The colour space is the one that ffmpeg converts into.
-  ffmpeg_.emplace(std::vector<std::string>{"-f",
-                                           "rawvideo",
-                                           "-pixel_format",
-                                           "rgb24",
-                                           "-video_size",
-                                           fmt::format("{}x{}", size.width, size.height),
-                                           "-framerate",
-                                           fmt::format("{}", rate),
-                                           "-i",
-                                           "pipe:0",
-                                           "-vf",
-                                           "pad=ceil(iw/2)*2:ceil(ih/2)*2",
-                                           "-pix_fmt",
-                                           "yuv420p",
-                                           "-colorspace",
-                                           "smpte170m",
-                                           "-preset",
-                                           "veryfast",
-                                           "-movflags",
-                                           "+faststart",
-                                           "-f",
-                                           "mp4",
-                                           "-y",
-                                           ffmpeg_file(temporary_)});
+  add({"-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2", "-pix_fmt", "yuv420p", "-colorspace", "smpte170m"});
+  add({"-preset", "veryfast", "-movflags", "+faststart", "-f", "mp4"});
+  add({"-y", ffmpeg_file(path_of_descriptor(Ffmpeg::kFileDescriptor))});
+  ffmpeg_.emplace(std::move(all), nullptr, draft_.number);
 }
 
 VideoWriter::~VideoWriter() {
   ffmpeg_.reset();
-  unlink(temporary_.c_str());
+  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void VideoWriter::write(const vision::Image& image, double time) {
   if (image.size() != size_) return write(vision::resize_bilinear(image, size_), time);
+  if (!ffmpeg_) start();
   const std::span bytes(image.pixel(0, 0), vision::Image::kChannels * size_.width * size_.height);
   next_time_ = std::max(next_time_.value_or(time), time - 1);
   do {
@@ -59,8 +43,9 @@ void VideoWriter::write(const vision::Image& image, double time) {
 }
 
 void VideoWriter::finish() {
+  if (!ffmpeg_) return;
   if (!ffmpeg_->finish() || !ffmpeg_->errors().empty()) fail_with_log();
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail("cannot write {}: {}", path_, std::strerror(errno));
+  publish_draft(draft_.number, path_, temporary_);
 }
 
 void VideoWriter::fail_with_log() const { fail("cannot write {}: ffmpeg says: {}", path_, ffmpeg_->errors()); }

@@ -21,13 +21,15 @@ class VideoWriter {
   void finish();
 
  private:
+  void start();
   [[noreturn]] void fail_with_log() const;
 
   std::string path_, temporary_;
+  Descriptor draft_;
   vision::Size size_;
   double rate_;
   std::optional<double> next_time_;  // Which the next frame of the file stands for.
-  std::optional<Ffmpeg> ffmpeg_;
+  std::optional<Ffmpeg> ffmpeg_;     // From the first frame on.
 };
 
 }  // namespace planish::stream

@@ -252,3 +252,13 @@ def test_ctrl_c_leaves_whole_files(clip, running, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["coco.json", "long.mp4"]
     assert len(json.loads((tmp_path / "out/coco.json").read_text())["images"]) == count
     assert len(frames_of(tmp_path / "out/long.mp4")) == count < 100
+
+
+def test_a_kill_ends_ffmpeg_and_leaves_no_video(h264, running, tmp_path):
+    camera = Camera(h264 * 3, hang_up=False)
+    process = running(camera.url, "--save", "out", "--save-coco", "out/coco.json", "--timeout", 300)
+    while json.loads(process.stdout.readline())["frame"] < FRAMES:
+        pass
+    process.kill()
+    camera.wait_until_the_client_has_left()
+    assert all(path.match(".planish-*.tmp") for path in (tmp_path / "out").iterdir())

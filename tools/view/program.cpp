@@ -1,13 +1,12 @@
 #include "view/program.h"
 
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
+#include <system_error>
 
+#include "base/child_process.h"
 #include "base/error.h"
 #include "base/text_file.h"
 
@@ -40,22 +39,17 @@ class MemoryFile {
 }  // namespace
 
 std::string run_program(std::vector<std::string> arguments, std::string_view input, std::string_view package) {
-  std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
   const MemoryFile streams[] = {MemoryFile(input), MemoryFile(), MemoryFile()};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int number = 0; number < 3; ++number)
-    posix_spawn_file_actions_adddup2(&actions, streams[number].descriptor(), number);
-  pid_t process = 0;
-  const int error = posix_spawnp(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error == ENOENT)
-    throw MissingProgram(fmt::format("that needs the {} program, which is not on the PATH. Install it: apt install {}",
-                                     arguments[0], package));
-  if (error != 0) fail("cannot start {}: {}", arguments[0], std::strerror(error));
   int status = 0;
-  waitpid(process, &status, 0);
+  try {
+    status =
+        ChildProcess(arguments, {streams[0].descriptor(), streams[1].descriptor(), streams[2].descriptor()}).wait();
+  } catch (const std::system_error& error) {
+    if (error.code().value() == ENOENT)
+      throw MissingProgram(fmt::format(
+          "that needs the {} program, which is not on the PATH. Install it: apt install {}", arguments[0], package));
+    fail("cannot start {}: {}", arguments[0], error.code().message());
+  }
   if (status != 0) fail("{} failed: {:.400}", arguments[0], trimmed(streams[STDERR_FILENO].contents()));
   return streams[STDOUT_FILENO].contents();
 }

@@ -18,7 +18,8 @@ int main(int argc, char** argv) {
   const sigset_t none = {};
   sigprocmask(SIG_SETMASK, &none, nullptr);
   static_cast<void>(std::signal(SIGALRM, SIG_DFL));
-  static_cast<void>(std::signal(SIGINT, SIG_IGN));  // A terminal sends Ctrl-C to us too, and it is no tactic's fault.
+  // A terminal or a service manager sends these to us too. They are no tactic's fault, and the parent's to act on.
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) static_cast<void>(std::signal(number, SIG_IGN));
   planish::send_to_parent({});
   if (job == "compile") planish::cuda::serve_compilations();
   planish::serve_tuning();
