@@ -16,10 +16,18 @@ namespace {
 constexpr std::string_view kHeader = "planish-timings 1";
 constexpr const char* kModelKey = "/machine";  // After a machine's digest, the key of the text that was digested.
 
-// Another release has other kernels, even under the same names.
-std::string digest_of(const std::string& model) { return Digest::of(model).with(PLANISH_VERSION).hex().substr(0, 16); }
+std::string digest_of(const std::string& model) { return Digest::of(model).hex().substr(0, 16); }
+
+// A later release has more tactics to try, so what nobody asked to keep is measured again.
+std::string log_of(const std::string& machine) { return fmt::format("timings/{}-{}", machine, PLANISH_VERSION); }
 
 std::string checksum_of(std::string_view line) { return Digest::of(line).hex().substr(0, 8); }
+
+// A byte-order mark and an empty line may come first. Or a full disk may have cut the first write short.
+bool is_timing_cache(std::string_view text) {
+  return text.substr(0, kHeader.size() + 5).find(kHeader) != std::string_view::npos ||
+         fmt::format("\n{}", kHeader).starts_with(text.substr(0, text.find('\n', 1)));
+}
 
 void keep_better(std::map<std::string, Timing>& entries, const std::string& key, const Timing& timing) {
   Timing& kept = entries.try_emplace(key, timing).first->second;
@@ -33,8 +41,7 @@ TimingCache::TimingCache(const std::string& machine, std::vector<std::string> fi
   for (size_t i = 0; i < files_.size(); ++i) {
     if (std::error_code ignored; i == 0 && !std::filesystem::exists(files_[0], ignored)) append_to_file(files_[0], "");
     const Bytes file = Bytes::map_file(files_[i]);
-    // A byte-order mark and an empty line may come first.
-    if (file.size() > 0 && file.text().substr(0, kHeader.size() + 5).find(kHeader) == std::string_view::npos)
+    if (!is_timing_cache(file.text()))
       fail("{} is not a timing cache of Planish's: give --timing-cache another file, or a new name", files_[i]);
     parse(file.text(), named_);
     if (i == 0) saved_ = named_;
@@ -85,7 +92,7 @@ void TimingCache::borrow_from(std::string_view kind) {
 
 std::string TimingCache::find(const std::string& key, Effort least) {
   const std::string name = machine_ + "/" + key;
-  if (!folder_) parse(read_cache_log("timings/" + machine_).text(), folder_.emplace());
+  if (!folder_) parse(read_cache_log(log_of(machine_)).text(), folder_.emplace());
   auto found = named_.find(name);
   if (const auto local = folder_->find(name); local != folder_->end())
     if (found == named_.end() || local->second.effort > found->second.effort)
@@ -112,7 +119,7 @@ void TimingCache::learn_all(std::string_view text) {
 }
 
 void TimingCache::save() {
-  if (!learnt_.empty()) append_to_cache_log("timings/" + machine_, take_learnt());
+  if (!learnt_.empty()) append_to_cache_log(log_of(machine_), take_learnt());
   if (files_.empty()) return;
   if (count_of(named_, machine_) > 0) named_.try_emplace(machine_ + kModelKey, Timing{.value = model_});
   Entries news;

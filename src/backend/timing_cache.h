@@ -22,7 +22,7 @@ class TimingCache {
   // For TargetTraits::model. Fails if one of `files` is something else, or the first cannot be written.
   TimingCache(const std::string& machine, std::vector<std::string> files);
 
-  // The models of machine of one kind that the files hold this release's timings for, the one with most first.
+  // The models of machine of one kind that the files hold timings for, the one with most first.
   std::vector<std::string> machines_of(std::string_view kind) const;
   // Makes find() turn to those where its own machine has no entry.
   void borrow_from(std::string_view kind);
