@@ -15,6 +15,8 @@ foreach(layer base ir import passes backend cpu cuda engine accuracy vision)
   endif()
 endforeach()
 target_compile_definitions(test_import PRIVATE PLANISH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_source_files_properties(engine/timing_cache_test.cpp PROPERTIES
+                            COMPILE_DEFINITIONS PLANISH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Driven by tests/python/conformance.py.
 add_executable(onnx_conformance conformance/main.cpp)

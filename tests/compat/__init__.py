@@ -1,0 +1,1 @@
+"""What each version of Planish wrote and offered. See docs/compatibility.md."""
