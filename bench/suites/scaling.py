@@ -5,7 +5,7 @@ import json
 import os
 import statistics
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,7 @@ def new_shapes(device: str, work: Path) -> None:
 class Chain:
     """A model in which each link reads the one before."""
 
-    def __init__(self, shape: list[int]) -> None:
+    def __init__(self, shape: Sequence[int | str]) -> None:
         self.input = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
