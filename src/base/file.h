@@ -33,7 +33,7 @@ class Bytes {
   bool mapped_ = false;
 };
 
-// Writes under a temporary name. Until commit() succeeds, whatever is at `path` stays as it was.
+// Writes a draft (base/draft.h). Until commit() succeeds, whatever is at `path` stays as it was.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -46,8 +46,6 @@ class AtomicFile {
   void commit();
 
  private:
-  [[noreturn]] void fail_with_errno() const;
-
   std::string path_;
   std::string temporary_;
   int descriptor_ = -1;
