@@ -5,7 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/planish)
-nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp)
+# With a domain, no other module's translator sees our exceptions, which in a release have their own C++ runtime.
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN planish NB_SUPPRESS_WARNINGS core.cpp)
 target_link_libraries(_core PRIVATE planish_api)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} BUILD_RPATH $ORIGIN/../../lib
                                        INSTALL_RPATH $ORIGIN/lib)
