@@ -1,6 +1,7 @@
 // The C API's detectors.
 #include "vision/detector.h"
 
+#include <algorithm>
 #include <deque>
 #include <list>
 

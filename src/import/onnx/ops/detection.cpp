@@ -1,4 +1,6 @@
 // Non-maximum suppression: ONNX's own, and TensorRT's plugins, whose results have a fixed size.
+#include <algorithm>
+
 #include "import/onnx/ops/index.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/nms.h"
