@@ -24,7 +24,7 @@ make_tarball() {
   cmake --install "$out/tarball" --prefix "$prefix"
   cp "$out"/tarball/lib/libexif-planish.so.* "$prefix/lib"
   cp -r "$out/licenses" "$documents/third-party"
-  tar -czf "$packages/$tarball.tar.gz" --sort=name --owner=0 --group=0 --mode=u=rwX,go=rX -C "$out" "$tarball"
+  tar -czf "$staged/$tarball.tar.gz" --sort=name --owner=0 --group=0 --mode=u=rwX,go=rX -C "$out" "$tarball"
 }
 
 # make_wheel VERSION. ccache gives it the tarball's objects, so only the Python module is compiled.
@@ -32,18 +32,18 @@ make_wheel() {
   local python=cp${1/./} abi=cp${1/./} suffix=.cpython-${1/./}-$architecture-linux-gnu.so
   [[ $1 != "${pythons[-1]}" ]] || abi=abi3
   SETUPTOOLS_EXT_SUFFIX=$suffix release_pip "$1" wheel "$root" --verbose --no-deps --no-build-isolation \
-    --wheel-dir "$packages" -Cbuild-dir="$out/wheel-$1" -Ccmake.toolchain-file="$toolchain" \
+    --wheel-dir "$staged" -Cbuild-dir="$out/wheel-$1" -Ccmake.toolchain-file="$toolchain" \
     -Cwheel.tags="$python-$abi-$manylinux" -Ccmake.define.PLANISH_THIRD_PARTY_LICENSES="$out/licenses" \
     -Ccmake.define.Python_INCLUDE_DIR="$release/python/$platform-$1/include/python$1"
 }
 
 release_for() {
   local architecture=$1 platform=linux-${1/x86_64/64} triple=$1-conda-linux-gnu out=$release/$1 version
-  local tools=$out/compiler/bin/$triple packages=$out/packages manylinux=manylinux_${oldest_glibc/./_}_$1
+  local tools=$out/compiler/bin/$triple staged=$out/staged manylinux=manylinux_${oldest_glibc/./_}_$1
   local tarball=planish-$planish_version-linux-$1
   export PLANISH_RELEASE_DIR=$out
-  rm -rf "$packages"
-  mkdir -p "$packages"
+  rm -rf "$staged"
+  mkdir -p "$staged"
   need_release_inputs
   say "Making the tarball for $architecture; $out/tarball.log shows the progress"
   logged tarball make_tarball
@@ -55,7 +55,7 @@ release_for() {
 
   mkdir -p "$dist"
   rm -f "$dist"/planish-*"$architecture".*
-  mv "$packages"/* "$dist"
+  mv "$staged"/* "$dist"
   cp "$out"/debian/sources/libexif_* "$dist" # The LGPL asks that its source is offered in the same place.
 }
 

@@ -46,16 +46,16 @@ check_example() {
 
 check_tarball() {
   local prefix=$scratch/$tarball
-  tar -xzf "$packages/$tarball.tar.gz" -C "$scratch"
+  tar -xzf "$staged/$tarball.tar.gz" -C "$scratch"
   check_files "$prefix" "$prefix/share/doc/planish"
   check_example "$prefix" "$prefix/bin/planish" detect --tune quick
   "$tools-g++" -std=c++17 "$root/examples/api/detect.cpp" -o "$scratch/detect" -static-libstdc++ -static-libgcc \
-    -I"$prefix/include" -L"$prefix/lib" -lplanish -Wl,-rpath,"$prefix/lib",-rpath-link,"$prefix/lib"
+    -I"$prefix/include" -L"$prefix/lib" -lplanish "-Wl,-rpath,$prefix/lib,-rpath-link,$prefix/lib"
   check_example "$prefix" "$scratch/detect"
 }
 
 check_wheel() {
-  local site=$scratch/python-$1 wheel=("$packages"/planish-*-cp"${1/./}"-*.whl)
+  local site=$scratch/python-$1 wheel=("$staged"/planish-*-cp"${1/./}"-*.whl)
   (($(stat -c %s "${wheel[0]}") < 30000000)) || fail "${wheel[0]} is over 30 MB"
   logged pip release_pip "$1" install --no-compile --target "$site" --only-binary :all: --platform "$manylinux" \
     --platform "manylinux2014_$architecture" "${wheel[0]}"
