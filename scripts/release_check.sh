@@ -29,14 +29,14 @@ check_files() {
 }
 
 # check_example FOLDER COMMAND...: with the package's worker and an empty cache, the command must print the example's
-# objects, and give no notice.
+# objects, and report nothing but its progress.
 check_example() {
   local found expected worker=$scratch/worker
   printf '#!/bin/bash\nexec %s "$@"\n' "$(printf '%q ' "${target[@]}" "$1/bin/planish-worker")" >"$worker"
   chmod +x "$worker"
   rm -rf "$scratch/cache"
   if ! PLANISH_WORKER=$worker "${target[@]}" "${@:2}" "$root"/examples/shapes.{onnx,png} >"$scratch/out" 2>"$scratch/err" ||
-    [[ -s $scratch/err ]]; then
+    grep -qvE ': [0-9]+ of [0-9]+$' "$scratch/err"; then
     fail "the example went wrong with $1: $(<"$scratch/err")"
   fi
   expected=$(grep -oP '"label": "\K\w+' "$root/examples/shapes.json" | sort | xargs)
