@@ -21,3 +21,5 @@ foreach(kind EXE SHARED MODULE)
 endforeach()
 # A function that glibc 2.28 lacks must fail the link, and not the user's program.
 string(APPEND CMAKE_SHARED_LINKER_FLAGS_INIT ",--no-undefined")
+# The Python module has no list of exports, and must not bind its inline functions to another libstdc++'s.
+string(APPEND CMAKE_MODULE_LINKER_FLAGS_INIT ",-Bsymbolic")
