@@ -9,7 +9,8 @@ check_binary() {
       fail "$file needs $name, which is neither glibc's nor in the package"
   done < <(grep -oP '\(NEEDED\).*\[\K[^]]*' <<<"$described")
   while read -r name; do
-    if [[ $name != GLIBC_[0-9]* ]] || ! printf '%s\n' "$name" "GLIBC_$oldest_glibc" | sort --version-sort --check=quiet; then
+    if [[ $name != GLIBC_[0-9]* ]] ||
+      ! printf '%s\n' "$name" "GLIBC_$oldest_glibc" | sort --version-sort --check=quiet; then
       fail "$file needs symbols of $name, which glibc $oldest_glibc lacks"
     fi
   done < <(grep -oP '  Name: \K\S+(?=  Flags)' <<<"$described")
@@ -35,8 +36,8 @@ check_example() {
   printf '#!/bin/bash\nexec %s "$@"\n' "$(printf '%q ' "${target[@]}" "$1/bin/planish-worker")" >"$worker"
   chmod +x "$worker"
   rm -rf "$scratch/cache"
-  if ! PLANISH_WORKER=$worker "${target[@]}" "${@:2}" "$root"/examples/shapes.{onnx,png} >"$scratch/out" 2>"$scratch/err" ||
-    grep -qvE ': [0-9]+ of [0-9]+$' "$scratch/err"; then
+  if ! PLANISH_WORKER=$worker "${target[@]}" "${@:2}" "$root"/examples/shapes.{onnx,png} >"$scratch/out" \
+    2>"$scratch/err" || grep -qvE ': [0-9]+ of [0-9]+$' "$scratch/err"; then
     fail "the example went wrong with $1: $(<"$scratch/err")"
   fi
   expected=$(grep -oP '"label": "\K\w+' "$root/examples/shapes.json" | sort | xargs)
@@ -60,7 +61,8 @@ check_wheel() {
   logged pip release_pip "$1" install --no-compile --target "$site" --only-binary :all: --platform "$manylinux" \
     --platform "manylinux2014_$architecture" "${wheel[0]}"
   check_files "$site/planish" "$site/planish-$planish_version.dist-info/licenses"
-  PYTHONPATH=$site check_example "$site/planish" "$release/python/$platform-$1/bin/python" "$root/examples/api/detect.py"
+  PYTHONPATH=$site check_example "$site/planish" "$release/python/$platform-$1/bin/python" \
+    "$root/examples/api/detect.py"
 }
 
 check_packages() {

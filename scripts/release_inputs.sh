@@ -18,7 +18,8 @@ fetch_debian() {
   mkdir -p "$folder"/{lists/partial,parts,sources}
   # shellcheck disable=SC2016
   apt-get indextargets --no-release-info --format 'deb $(REPO_URI) $(RELEASE) main' 'Identifier: Packages' |
-    grep -E '/debian(-security)?/ bookworm(-security|-updates)? ' | sort -u | sed 'p; s/^deb/deb-src/' >"$folder/sources.list"
+    grep -E '/debian(-security)?/ bookworm(-security|-updates)? ' | sort -u |
+    sed 'p; s/^deb/deb-src/' >"$folder/sources.list"
   local apt=(apt-get -qq -oAPT::Sandbox::User="$(id -un)" -oDir::Etc::SourceList="$folder/sources.list"
     -oDir::Etc::SourceParts="$folder/parts" -oDir::State::Lists="$folder/lists" -oDir::Cache="$folder")
   "${apt[@]}" update
