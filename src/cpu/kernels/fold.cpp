@@ -41,6 +41,11 @@ HWY_INLINE float fold_lanes(Vec x) {
   return hn::GetLane(x);
 }
 
+// In every lane. Highway's emulated vectors would give the lowest float for lanes that are all -inf.
+HWY_INLINE Vec largest_lane(Vec x) {
+  return HWY_TARGET == HWY_EMU128 ? splat(fold_lanes<Kind::kMaximum>(x)) : hn::MaxOfLanes(kFloats, x);
+}
+
 template <Kind kKind>
 void fold_each_row(const float* x, int64_t pitch, int64_t rows, int64_t columns, float* results) {
   for (int64_t row = 0; row < rows; ++row, x += pitch) {
@@ -71,7 +76,7 @@ void softmax_of_rows(const float* x, int64_t x_pitch, float* y, int64_t y_pitch,
   for (int64_t row = 0; row < rows; ++row, x += x_pitch, y += y_pitch) {
     Vec largest = splat(-INFINITY);
     for (int64_t c = 0; c < columns; c += kLanes) largest = larger(load_or(-INFINITY, x + c, columns - c), largest);
-    largest = hn::MaxOfLanes(kFloats, largest);
+    largest = largest_lane(largest);
 
     double total = 0;
     for (int64_t first = 0; first < columns; first += kRun) {
@@ -148,7 +153,7 @@ void attention_weights(float* row, const float* mask, int64_t length, float scal
     largest = larger(score, largest);
     store(score, row + c);
   }
-  largest = hn::MaxOfLanes(kFloats, largest);
+  largest = largest_lane(largest);
   const float total = sum_over(length, [&](int64_t c, int64_t /*left*/) HWY_ATTR {
     const Vec power = exp2_plus(larger(splat(-88), load(row + c) - largest), kLog2E, 0);
     store(power, row + c);
