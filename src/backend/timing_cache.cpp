@@ -51,13 +51,14 @@ TimingCache::TimingCache(const std::string& machine, std::vector<std::string> fi
 void TimingCache::parse(std::string_view text, Entries& entries) {
   std::istringstream lines{std::string(text)};
   for (std::string line; std::getline(lines, line);) {
-    if (line.ends_with('\r')) line.pop_back();
+    while (line.ends_with('\r')) line.pop_back();
     if (line.size() < 9 || line.substr(0, 8) != checksum_of(line.substr(9))) continue;
     std::istringstream fields(line.substr(9));
     std::string key;
     int effort = 0;
     std::string value;
-    if (fields >> key >> effort >> std::ws && std::getline(fields, value))
+    if (fields >> key >> effort >> std::ws && std::getline(fields, value) &&
+        effort >= static_cast<int>(Effort::kQuick) && effort <= static_cast<int>(Effort::kExhaustive))
       keep_better(entries, key, {static_cast<Effort>(effort), value});
   }
 }

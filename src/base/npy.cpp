@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kVersionEnd = kMagic.size() + 2;  // The header's length follows: 2 bytes in version 1, else 4.
 constexpr size_t kMaxHeaderBytes = 65535;          // Only a structured type needs more.
+constexpr size_t kMaxAxes = 64;                    // As in NumPy.
 constexpr int64_t kDataAlignment = 64;
 
 struct Header {
@@ -44,6 +45,7 @@ Header parse_header(std::string_view text) {
   if (descr == nullptr || order == nullptr || (order->text != "True" && order->text != "False") || shape == nullptr ||
       shape->kind != PythonLiteral::Kind::kSequence)
     fail("its header is damaged");
+  if (shape->items.size() > kMaxAxes) fail("it has {} axes, and the limit is {}", shape->items.size(), kMaxAxes);
   Header header{{dtype_with_code(descr->text), {}}, descr->text.starts_with('>'), order->text == "True"};
   for (const PythonLiteral& item : shape->items) {
     const int64_t extent = item.integer().value_or(-1);

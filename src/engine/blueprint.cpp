@@ -24,16 +24,28 @@ Json text_json(const std::string& text) {
   return json;
 }
 
+// Json::get() would convert any number, whether or not it fits.
+template <class T>
+T count_from(const Json& json, std::string_view what) {
+  constexpr uint64_t kMost = std::numeric_limits<T>::max();
+  if (!json.is_number_unsigned() || json.get<uint64_t>() > kMost)
+    fail("{} must be a whole number from 0 to {}, not {}", what, kMost,
+         json.is_number() ? json.dump() : json.type_name());
+  return static_cast<T>(json.get<uint64_t>());
+}
+
 std::string text_from(const Json& json) {
   if (!json.is_array()) return json.get<std::string>();
-  const auto bytes = json.get<std::vector<uint8_t>>();
-  return {bytes.begin(), bytes.end()};
+  std::string text;
+  for (const Json& byte : json) text += static_cast<char>(count_from<uint8_t>(byte, "a byte of a name"));
+  return text;
 }
 
 Json section_json(const Section& section) { return {{"offset", section.offset}, {"size", section.size}}; }
 
 Bytes section_from(const Json& json, const Container& container) {
-  return container.section({json.at("offset").get<uint64_t>(), json.at("size").get<uint64_t>()});
+  return container.section(
+      {count_from<uint64_t>(json.at("offset"), "an offset"), count_from<uint64_t>(json.at("size"), "a size")});
 }
 
 // Null, which has no items, if the key is absent.
@@ -50,7 +62,11 @@ Json shapes_json(const std::map<std::string, Shape>& shapes) {
 
 std::map<std::string, Shape> shapes_from(const Json& json) {
   std::map<std::string, Shape> shapes;
-  for (const Json& entry : json) shapes[text_from(entry.at("input"))] = entry.at("shape").get<Shape>();
+  for (const Json& entry : json) {
+    Shape shape;
+    for (const Json& extent : entry.at("shape")) shape.push_back(count_from<int64_t>(extent, "an extent"));
+    shapes[text_from(entry.at("input"))] = shape;
+  }
   return shapes;
 }
 
@@ -70,6 +86,13 @@ Precision precision_from(const Json& json) {
   const std::optional<Precision> precision = precision_named(text_from(json));
   if (!precision) fail("this release has no precision \"{}\"", text_from(json));
   return *precision;
+}
+
+TensorRange range_from(const Json& json) {
+  const double largest = json.at("largest").get<double>();
+  if (largest < std::numeric_limits<float>::denorm_min() || largest > std::numeric_limits<float>::max())
+    fail("the range of \"{}\" must be a positive float32, not {}", text_from(json.at("tensor")), largest);
+  return {static_cast<float>(largest), json.at("signed").get<bool>()};
 }
 
 Json options_json(const BuildOptions& options) {
@@ -96,9 +119,8 @@ BuildOptions options_from(const Json& json) {
     options.layer_precisions.push_back({text_from(rule.at("pattern")), precision_from(rule.at("precision"))});
   options.overflows = {names_from(member(json, "wide_results")), names_from(member(json, "wide_factors"))};
   options.lifted = names_from(member(json, "lifted"));
-  for (const Json& range : member(json, "ranges"))
-    options.ranges[text_from(range.at("tensor"))] = {range.at("largest").get<float>(), range.at("signed").get<bool>()};
-  if (json.contains("workspace")) options.workspace = json["workspace"].get<int64_t>();
+  for (const Json& range : member(json, "ranges")) options.ranges[text_from(range.at("tensor"))] = range_from(range);
+  if (json.contains("workspace")) options.workspace = count_from<int64_t>(json["workspace"], "the workspace");
   for (const Json& profile : member(json, "profiles"))
     options.profiles.push_back({.min = shapes_from(member(profile, "min")),
                                 .opt = shapes_from(member(profile, "opt")),
@@ -109,16 +131,17 @@ BuildOptions options_from(const Json& json) {
 Json target_json(const TargetRecord& target, ContainerWriter& file) {
   Json binaries = Json::object();
   for (const auto& [key, binary] : target.binaries) binaries[key] = section_json(file.add(binary.span()));
+  Json tactics = Json::object();
+  for (const auto& [key, name] : target.tactics) tactics[key] = text_json(name);
   Json json = {
-      {"kind", target.kind}, {"name", text_json(target.name)}, {"tactics", target.tactics}, {"binaries", binaries}};
+      {"kind", text_json(target.kind)}, {"name", text_json(target.name)}, {"tactics", tactics}, {"binaries", binaries}};
   if (target.cuda_major != 0) json["cuda_major"] = target.cuda_major;
   return json;
 }
 
 TargetRecord target_from(const Json& json, const Container& container) {
-  TargetRecord target{.kind = text_from(json.at("kind")),
-                      .name = text_from(json.at("name")),
-                      .cuda_major = json.value("cuda_major", 0)};
+  TargetRecord target{.kind = text_from(json.at("kind")), .name = text_from(json.at("name"))};
+  if (json.contains("cuda_major")) target.cuda_major = count_from<int>(json["cuda_major"], "cuda_major");
   for (const auto& item : member(json, "tactics").items()) target.tactics[item.key()] = text_from(item.value());
   for (const auto& item : member(json, "binaries").items())
     target.binaries[item.key()] = section_from(item.value(), container);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <map>
 
 namespace planish {
@@ -70,11 +71,15 @@ Constant Constant::derived(TensorType type, std::string_view recipe, std::vector
                            std::function<Tensor(std::span<const Tensor>)> compute) {
   State state{.id = Digest::of(recipe).with(to_string(type))};
   state.type = std::move(type);
+  // More than two computed floats add more than one level, so that a recipe takes about 2^depth evaluations at most.
+  uint64_t evaluations = 0;
   for (const Constant& source : sources) {
     state.id = state.id.with(source.id());
     state.fixed = state.fixed && source.fixed();
     state.depth = std::max(state.depth, source.depth() + 1);
+    if (source.depth() > 0 && is_float(source.type().dtype)) evaluations += uint64_t{1} << source.depth();
   }
+  if (evaluations > 0) state.depth = std::max<int>(state.depth, std::bit_width(evaluations - 1));
   state.compute = [sources = std::move(sources), compute = std::move(compute)] {
     const Evaluation evaluation;
     std::vector<Tensor> tensors;

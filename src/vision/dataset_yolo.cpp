@@ -1,5 +1,6 @@
 // Data sets with a text file of labels for each picture, as Darknet, YOLOv5 and ultralytics keep them.
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <filesystem>
 
@@ -31,6 +32,7 @@ bool is_folder(const fs::path& path) {
 // Files are written on one machine and read on another, so a path in one is tried from each of several folders, and
 // then again without more and more of its beginning.
 fs::path locate(std::string written, const Paths& bases, size_t fewest_parts) {
+  if (written.size() > PATH_MAX) return {};
   std::ranges::replace(written, '\\', '/');
   const fs::path whole = written;
   const Paths parts(whole.begin(), whole.end());

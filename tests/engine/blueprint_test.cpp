@@ -94,7 +94,8 @@ TEST_F(EngineFile, TellsALaterReleaseFromDamage) {
   EXPECT_EQ(load_blueprint(path).model->graph.nodes.size(), 2);
   write_with_keys(R"("requires": ["holograms"])");
   EXPECT_THAT(error_of([&] { load_blueprint(path); }), AllOf(HasSubstr("holograms"), HasSubstr("Upgrade")));
-  write_with_keys(R"("targets": [{"kind": "cpu", "name": "", "binaries": {"a": {"offset": 64, "size": -1}}}])");
+  write_with_keys(
+      R"("targets": [{"kind": "cpu", "name": "", "binaries": {"a": {"offset": 64, "size": 18446744073709551615}}}])");
   EXPECT_THAT(error_of([&] { load_blueprint(path); }), HasSubstr("outside the file"));
 }
 

@@ -24,6 +24,20 @@ TEST(Graph, LargeConstantsFoldWithoutBeingComputed) {
   EXPECT_EQ(fold(Fn::kExp).tensor().doubles(), std::vector<double>(1000, 1));
 }
 
+TEST(Graph, ARecipeWithManySourcesIsNotEvaluatedExponentiallyOften) {
+  int computed = 0;
+  const TensorType type{DType::kFloat32, {100}};
+  Constant constant(Tensor::zeros(type));
+  for (int level = 0; level < 10; ++level) {
+    constant = Constant::derived(type, "first", std::vector(4, constant), [&](Tensors sources) {
+      ++computed;
+      return sources[0];
+    });
+  }
+  EXPECT_EQ(constant.tensor().doubles(), std::vector(100, 0.0));
+  EXPECT_LT(computed, 1 << 13);  // Not 4^9.
+}
+
 TEST(Graph, IndicesThatBranchesShareAreComputedOnce) {
   int computed = 0;
   const TensorType type{DType::kInt64, {1000}};

@@ -8,15 +8,24 @@
 #include "import/onnx/tensor_reader.h"
 
 namespace planish::onnx {
+namespace {
+
+// A rule may read back its own output, and only inputs have been checked by then.
+Var present(Var var) {
+  if (var == kAbsent) fail("it leaves out an output that is not optional");
+  return var;
+}
+
+}  // namespace
 
 int64_t table_size(int64_t count) {
-  if (count < 0 || count > kMaxTableElements)
-    fail("it needs a table of {} elements in memory, and the limit is {}", count, kMaxTableElements);
+  if (count < 0 || count > work_limits.table_elements)
+    fail("it needs a table of {} elements in memory, and the limit is {}", count, work_limits.table_elements);
   return count;
 }
 
 int64_t unrolled(int64_t steps) {
-  if (steps > kMaxTrips) fail("it takes more than {} trips or steps, which is the limit", kMaxTrips);
+  if (steps > work_limits.trips) fail("it takes more than {} trips or steps, which is the limit", work_limits.trips);
   return steps;
 }
 
@@ -205,9 +214,9 @@ int OnnxNode::root() const {
   return -1;
 }
 
-const Variable& OnnxNode::variable(Var var) const { return builder_.variable(var); }
+const Variable& OnnxNode::variable(Var var) const { return builder_.variable(present(var)); }
 
-Wire OnnxNode::wire(Var var) { return {builder_.graph(), builder_.value_of(var)}; }
+Wire OnnxNode::wire(Var var) { return {builder_.graph(), builder_.value_of(present(var))}; }
 
 Var OnnxNode::hold(Wire wire) {
   return builder_.add_variable(

@@ -88,6 +88,8 @@ ValueInfo read_value_info(std::string_view message, const Scope& scope, bool nee
   } catch (const Error& error) {
     throw LackingType(fmt::format("input \"{}\": {}", info.name, error.what()), info.name);
   }
+  if (needs_type && info.shape && info.shape->size() > kMaxRank)
+    fail("input \"{}\" has {} axes, and the limit is {}", info.name, info.shape->size(), kMaxRank);
   if (editing && !info.dtype && code.value_or(0) != 0) {
     info.verbatim_type = whole_type;
     info.shape.reset();
@@ -107,11 +109,36 @@ bool is_plain_attribute(std::string_view message) {
   using F = schema::Attribute;
   for (Fields field(message); field.next();) {
     if (field.number() != F::kType) continue;
-    const int64_t holder = field.integer() + F::kTypeToField;
+    const int64_t holder = static_cast<uint8_t>(field.integer()) + F::kTypeToField;
     if (holder == F::kGraphs) fail("a node has a list of graphs as an attribute, which Planish cannot edit");
     return holder <= F::kStrings;
   }
   return true;
+}
+
+// With those of the graphs inside it, each as often as it is used.
+int64_t nodes_in(const Graph& graph) {
+  int64_t count = std::ssize(graph.nodes);
+  for (const Node& node : graph.nodes)
+    for (const Graph* inner : subgraphs_of(node)) count += 1 + nodes_in(*inner);
+  return count;
+}
+
+// What a copy takes in memory. Tensors and graphs are shared.
+template <class T>
+int64_t bytes_of(const T& value) {
+  int64_t bytes = sizeof value;
+  if constexpr (requires { value.begin(); })
+    for (const auto& item : value) bytes += bytes_of(item);
+  return bytes;
+}
+
+int64_t bytes_of(const Node& node) {
+  int64_t bytes = bytes_of(node.name) + bytes_of(node.op_type) + bytes_of(node.domain) + bytes_of(node.inputs) +
+                  bytes_of(node.outputs);
+  for (const auto& [name, attribute] : node.attributes)
+    bytes += bytes_of(name) + std::visit([](const auto& value) { return bytes_of(value); }, attribute);
+  return bytes;
 }
 
 class Reader {
@@ -240,10 +267,21 @@ class Reader {
     if (Verbatim notes = notes_of_tensor(message); !notes.empty()) graph.verbatim_initializers[name] = std::move(notes);
   }
 
+  void count_nodes(int64_t more) {
+    node_count_ += more;
+    if (node_count_ > work_limits.nodes) fail("it has more than {} nodes, which is the limit", work_limits.nodes);
+  }
+
+  void count_function_bytes(int64_t more) {
+    function_bytes_ += more;
+    if (function_bytes_ > work_limits.function_bytes)
+      fail("its functions expand to more than {} bytes, which is the limit", work_limits.function_bytes);
+  }
+
   // Adds the node to `graph`, or the body of the function that it calls.
   void read_node(std::string_view message, const Scope& scope, Graph& graph) {
     using F = schema::Node;
-    if (++node_count_ > kMaxNodes) fail("it has more than {} nodes, which is the limit", kMaxNodes);
+    count_nodes(1);
     Node node;
     std::string_view overload;
     const size_t problems = problems_.size();
@@ -274,6 +312,7 @@ class Reader {
     } else if (scope.call) {
       node.name = scope.call->name + "/" + node.name;
     }
+    if (scope.call) count_function_bytes(bytes_of(node));
     const auto function = functions_.find(function_key(node.domain, node.op_type, overload));
     if (function == functions_.end()) return graph.nodes.push_back(std::move(node));
     expand(function->second, std::move(node), scope.depth, graph);
@@ -282,6 +321,7 @@ class Reader {
   void expand(const Function& function, Node call, int depth, Graph& graph) {
     if (call.inputs.size() > function.inputs.size() || call.outputs.size() > function.outputs.size())
       fail("node \"{}\" has more inputs or outputs than the function {} that it calls", call.name, call.op_type);
+    count_function_bytes(bytes_of(function.inputs) + bytes_of(function.defaults));
     Scope scope = inside({.depth = depth, .prefix = fmt::format("{}#{}/", call.op_type, node_count_)});
     for (const std::string_view attribute : function.defaults) read_attribute(attribute, scope, call.attributes);
     scope.call = &call;
@@ -333,7 +373,10 @@ class Reader {
     }
     if (scope.call && !reference.empty()) {
       const auto given = scope.call->attributes.find(reference);
-      if (given != scope.call->attributes.end()) attributes.emplace(name, given->second);
+      if (given == scope.call->attributes.end()) return;
+      if (const auto* graph = std::get_if<std::shared_ptr<const Graph>>(&given->second))
+        count_nodes(1 + nodes_in(**graph));
+      attributes.emplace(name, given->second);
       return;
     }
     switch (holder) {
@@ -361,6 +404,7 @@ class Reader {
   std::unordered_map<std::string, Function> functions_;
   decltype(Model::opsets) function_opsets_;
   int64_t node_count_ = 0;
+  int64_t function_bytes_ = 0;
   std::vector<std::string> problems_;        // With types that Planish lacks.
   std::unordered_set<std::string> lacking_;  // Those tensors, and the results of nodes that hold one.
 };

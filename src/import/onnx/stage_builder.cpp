@@ -19,6 +19,12 @@ const std::optional<Constant>& constant_of(const Variable& variable) {
   return variable.value ? variable.value->constant : variable.constant;
 }
 
+// One node may unroll to many thousands, and may itself be in a loop.
+void require_few_tensors(int64_t count) {
+  if (count > work_limits.tensors)
+    fail("with its loops unrolled the model has more than {} tensors, which is the limit", work_limits.tensors);
+}
+
 }  // namespace
 
 StageBuilder::StageBuilder(Lowering::State state, Tensors answers) : state_(std::move(state)) {
@@ -65,6 +71,7 @@ Stage StageBuilder::build() {
 }
 
 Var StageBuilder::add_variable(Variable variable) {
+  require_few_tensors(std::ssize(state_.variables));
   state_.variables.push_back(std::move(variable));
   return static_cast<Var>(state_.variables.size()) - 1;
 }
@@ -191,7 +198,7 @@ bool StageBuilder::run_padded(Task task) {
   const auto fit = [&](const std::vector<Var>& vars) {
     return std::ranges::all_of(vars, [&](Var var) { return fits_padded(var); });
   };
-  if (!fit(task.inputs) || position_ + state_.tasks.size() >= kMaxNodes) return false;
+  if (!fit(task.inputs) || position_ + state_.tasks.size() >= work_limits.nodes) return false;
   OnnxNode node(*this, task);
   try {
     graph().set_origin({task.node->name}, ++position_);
@@ -207,10 +214,11 @@ bool StageBuilder::run_padded(Task task) {
 void StageBuilder::run(Task& task) {
   OnnxNode node(*this, task);
   try {
-    if (++position_ + state_.tasks.size() > kMaxNodes)
-      fail("with its loops unrolled the model has more than {} nodes, which is the limit", kMaxNodes);
+    if (++position_ + state_.tasks.size() > work_limits.nodes)
+      fail("with its loops unrolled the model has more than {} nodes, which is the limit", work_limits.nodes);
     graph().set_origin({task.node->name}, position_);
     task.rule.lower(node);
+    require_few_tensors(graph().value_count());
     for (size_t i = 0; queued_.empty() && i < task.outputs.size(); ++i)
       if (task.outputs[i] != kAbsent && variable(task.outputs[i]).kind == Kind::kPending)
         fail("it lists {} outputs, but the op has no output {} here", task.outputs.size(), i);

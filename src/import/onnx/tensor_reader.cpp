@@ -84,7 +84,8 @@ Constant constant_of(const TensorType& type, Bytes bytes) {
 // The row-major position of each value of a sparse tensor, which lists either those or coordinates.
 std::vector<int64_t> sparse_positions(const Constant& indices, int64_t count, const Shape& shape) {
   const bool is_flat = indices.type().shape == Shape{count};
-  const Shape extents = is_flat ? Shape{element_count(shape)} : shape;
+  const int64_t elements = element_count(shape);
+  const Shape extents = is_flat ? Shape{elements} : shape;
   if (!is_flat && indices.type().shape != Shape{count, static_cast<int64_t>(shape.size())})
     fail("indices {} do not suit {} values of a tensor {}", to_string(indices.type()), count, to_string(shape));
   const std::vector<int64_t> coordinates = indices.tensor().integers();

@@ -36,6 +36,7 @@ std::vector<Run> runs_of(const Window& window, const Shape& from, const Shape& t
       for (int axis = 0; axis <= last; ++axis) {
         const int64_t index = axis == last ? begin : row[axis];
         if (source(axis, index) < 0 || source(axis, index) >= from[axis]) run.count = 0;
+        if (run.count <= 0) break;
         run.input = run.input * from[axis] + source(axis, index);
         run.output = run.output * to[axis] + index;
       }

@@ -34,7 +34,7 @@ void Pool::reference(Tensors inputs, Tensors outputs) const {
             index[axis + 2] * window.strides[axis] - window.pads_before[axis] + tap[axis] * window.dilations[axis];
         inside = inside && at >= 0 && at < from[axis + 2];
         padded = padded && at < from[axis + 2] + window.pads_after[axis];
-        position = position * from[axis + 2] + at;
+        if (inside) position = position * from[axis + 2] + at;
       }
       if (count_padding ? padded : inside) ++counted;
       if (inside) result = kind == Kind::kMax ? std::fmax(result, x[position]) : result + x[position];

@@ -69,6 +69,7 @@ void range(OnnxNode& n) {
   const int64_t first = n.known_int(0);
   const int64_t limit = n.known_int(1);
   const uint64_t delta = n.known_int(2);
+  if (delta == 0) fail("the step is {}, but the start is an integer: give all three inputs one type", step);
   const uint64_t distance = static_cast<uint64_t>(std::max(first, limit)) - std::min(first, limit);
   const bool is_empty = step > 0 ? limit <= first : limit >= first;
   const uint64_t count = is_empty ? 0 : (distance - 1) / (step > 0 ? delta : -delta) + 1;

@@ -55,9 +55,9 @@ struct Rows {
 };
 
 Rows rows_at(OnnxNode& n, Wire x, Wire indices, int64_t batch_axes) {
-  const int64_t end = batch_axes + indices.extent(-1);
-  if (batch_axes < 0 || batch_axes >= indices.rank() || end > x.rank())
+  if (batch_axes < 0 || batch_axes >= indices.rank() || batch_axes + indices.extent(-1) > x.rank())
     fail("the indices {} do not suit data {}", to_string(indices.shape()), to_string(x.shape()));
+  const int64_t end = batch_axes + indices.extent(-1);
   const auto batch = static_cast<int>(batch_axes);
   const Shape tuples = indices.extents(0, indices.rank() - 1);
   const Strides strides = dense_strides(x.extents(0, static_cast<int>(end)));

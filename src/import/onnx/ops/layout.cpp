@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/math.h"
+#include "import/onnx/limits.h"
 #include "import/onnx/onnx_node.h"
 #include "import/onnx/registry.h"
 
@@ -63,6 +64,7 @@ void squeeze(OnnxNode& n) {
 void unsqueeze(OnnxNode& n) {
   Shape shape = n.input(0).shape();
   const Shape given = required_ints(n, "axes", 1);
+  require_few_axes(shape.size() + given.size());
   std::vector<int> axes = distinct_axes(given, static_cast<int>(shape.size() + given.size()));
   std::sort(axes.begin(), axes.end());
   for (const int axis : axes) shape.insert(shape.begin() + axis, 1);

@@ -1,4 +1,5 @@
 // Ops that read an image at computed positions.
+#include "import/onnx/limits.h"
 #include "import/onnx/ops/windows.h"
 #include "import/onnx/registry.h"
 #include "ir/ops/roi_pool.h"
@@ -79,6 +80,7 @@ void grid_sample(OnnxNode& n) {
 void affine_grid(OnnxNode& n) {
   const Shape size = n.known_ints(1);
   if (size.size() < 3) fail("the size {} has no spatial axes", to_string(size));
+  require_few_axes(size.size());
   const Shape space(size.begin() + 2, size.end());
   const auto rank = static_cast<int>(space.size());
   const Wire theta = n.input(0).of_shape({size[0], rank, rank + 1}, "theta");
@@ -110,7 +112,8 @@ void deform_conv(OnnxNode& n) {
     fail("the channels cannot form {} groups and {} offset groups", groups, fields);
 
   const int rank = window.rank();
-  const Wire offsets = n.input(2).widened().reshape({batch * fields, taps, rank, pixels});
+  const int64_t maps = element_count({batch, fields});
+  const Wire offsets = n.input(2).widened().reshape({maps, taps, rank, pixels});
   Wires positions;
   for (int axis = 0; axis < rank; ++axis) {
     const auto line = [&](const Shape& shape, int64_t step, int64_t start) {
@@ -121,10 +124,9 @@ void deform_conv(OnnxNode& n) {
                          line(space, window.strides[axis], -window.pads_before[axis]);
     positions.push_back((offsets.pick(2, axis) + regular).flatten(1));
   }
-  Wire columns =
-      sample(n, x.reshape(joined({batch * fields, x.extent(1) / fields}, x.extents(2, x.rank()))), positions, {});
-  if (n.has_input(4)) columns = columns * n.input(4).reshape({batch * fields, taps * pixels, 1});
-  const int64_t depth = x.extent(1) / groups * taps;
+  Wire columns = sample(n, x.reshape(joined({maps, x.extent(1) / fields}, x.extents(2, x.rank()))), positions, {});
+  if (n.has_input(4)) columns = columns * n.input(4).reshape({maps, taps * pixels, 1});
+  const int64_t depth = element_count({x.extent(1) / groups, taps});
   const Wire y = matmul(w.reshape({groups, w.extent(0) / groups, depth}),
                         columns.move_axis(2, 1).reshape({batch, groups, depth, pixels}))
                      .reshape(result);

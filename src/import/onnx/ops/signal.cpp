@@ -63,7 +63,7 @@ void stft(OnnxNode& n) {
 }
 
 void cosine_window(OnnxNode& n, double a0, double a1, double a2) {
-  const int64_t size = n.known_int(0);
+  const int64_t size = table_size(n.known_int(0));
   const auto period = static_cast<double>(n.flag("periodic", true) ? size : size - 1);
   n.set(n.table({n.dtype("output_datatype", DType::kFloat32), {size}}, [&](int64_t i) {
     const double angle = kTurn * static_cast<double>(i) / period;

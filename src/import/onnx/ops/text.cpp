@@ -26,14 +26,17 @@ void tf_idf_vectorizer(OnnxNode& n) {
   if (columns.empty()) fail("ngram_indexes is empty");
 
   Wires counts;
+  int64_t searches = 0;
   for (int64_t length = 1; length < bounds.size(); ++length) {
     const int64_t items = table_size(bounds[length]) - table_size(bounds[length - 1]);
     const Wire grams = pool.slice(0, bounds[length - 1], items).reshape({items / length, length});
     Wire count = n.number(0, DType::kFloat32).broadcast({tokens.extent(0), grams.extent(0)});
     const bool wanted = length >= n.integer("min_gram_length") && length <= n.integer("max_gram_length");
     const int64_t most_skipped = length == 1 ? 0 : unrolled(n.integer("max_skip_count"));
-    for (int64_t skip = 0; wanted && skip <= most_skipped && (length - 1) * (skip + 1) < tokens.extent(1); ++skip)
+    for (int64_t skip = 0; wanted && skip <= most_skipped && (length - 1) * (skip + 1) < tokens.extent(1); ++skip) {
+      unrolled(++searches);
       count = count + occurrences(tokens, grams, skip + 1);
+    }
     counts.push_back(count);
   }
   Wire y = concat(counts, 1).of_shape({tokens.extent(0), std::ssize(columns)}, "the counts of the n-grams");

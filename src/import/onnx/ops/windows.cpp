@@ -1,8 +1,25 @@
 #include "import/onnx/ops/windows.h"
 
 #include "base/math.h"
+#include "import/onnx/limits.h"
 
 namespace planish::onnx {
+namespace {
+
+// Padding lets a window be of any size, whatever the sizes of the tensors.
+void require_few_reads(const Window& window, const Shape& input) {
+  double reads = 1;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t room = input[axis + 2] + window.pads_before[axis] + window.pads_after[axis] - reach(window, axis);
+    const int64_t places = std::max<int64_t>(room, 0) / window.strides[axis] + 1;
+    reads *= static_cast<double>(places) * static_cast<double>(window.kernel[axis]);
+  }
+  if (reads > static_cast<double>(work_limits.window_reads))
+    fail("its windows ({}) read {:.0f} elements of each channel, and the limit is {}", to_string(window), reads,
+         work_limits.window_reads);
+}
+
+}  // namespace
 
 int auto_pad(const OnnxNode& n) { return n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}); }
 
@@ -35,6 +52,8 @@ Window declared_window(const OnnxNode& n, const Shape& kernel) {
 Window window_over(const OnnxNode& n, const Shape& input, const Shape& kernel) {
   if (kernel.empty() || input.size() != kernel.size() + 2)
     fail("the kernel {} needs an input with {} axes, not {}", to_string(kernel), kernel.size() + 2, to_string(input));
+  require_few_axes(input.size());
+  element_count(input);  // That of Col2Im is only a list of numbers.
   Window window = declared_window(n, kernel);
   const int mode = auto_pad(n);
   for (int axis = 0; mode >= kSameUpper && axis < window.rank(); ++axis) {
@@ -44,6 +63,7 @@ Window window_over(const OnnxNode& n, const Shape& input, const Shape& kernel) {
     window.pads_before[axis] = mode == kSameUpper ? total / 2 : total - total / 2;
     window.pads_after[axis] = total - window.pads_before[axis];
   }
+  require_few_reads(window, input);
   return window;
 }
 
