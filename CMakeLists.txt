@@ -3,6 +3,7 @@ project(planish VERSION 0.1.0 LANGUAGES CXX)
 
 option(PLANISH_TESTS "Build the C++ tests" ON)
 option(PLANISH_PYTHON "Build the Python module, for the interpreter Python_EXECUTABLE, which must have nanobind" OFF)
+option(PLANISH_SANITIZE "With clang: AddressSanitizer, UBSan and the fuzzer" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,6 +19,12 @@ endif()
 # Only the CPU kernels are hot, and they ask for more themselves; the rest builds much faster this way.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+if(PLANISH_SANITIZE)
+  # Instrumented code is slow to optimise, so only what tests/fuzz/CMakeLists.txt names is.
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only -O0)
+  add_compile_definitions(PLANISH_SANITIZE _GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE)

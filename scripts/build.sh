@@ -1,7 +1,7 @@
 # Part of ./dev: builds, and copies what was built.
 
-# compile ON|OFF [ON|OFF]: with or without the tests, and likewise the Python module. Switching recompiles nothing.
-compile() {
+# need_build_packages ON|OFF ON|OFF: with or without those of the tests, and of the Python module.
+need_build_packages() {
   local packages=(
     g++ cmake ninja-build libfmt-dev libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libxxhash-dev
     libstb-dev libjpeg-dev libpng-dev libexif-dev libyaml-dev libminizip-dev fonts-dejavu-core ffmpeg graphviz
@@ -10,9 +10,14 @@ compile() {
     ccache git libgtest-dev libgmock-dev pkgconf libgstreamer-plugins-base1.0-dev gstreamer1.0-tools
     gstreamer1.0-plugins-base
   )
-  local with_module=${2-$1}
-  [[ $with_module == OFF ]] || packages+=(python3-dev)
+  [[ $2 == OFF ]] || packages+=(python3-dev)
   need_packages "${packages[@]}"
+}
+
+# compile ON|OFF [ON|OFF]: with or without the tests, and likewise the Python module. Switching recompiles nothing.
+compile() {
+  local with_module=${2-$1}
+  need_build_packages "$1" "$with_module"
   [[ $with_module == OFF ]] || need_venv "$root/.venv" module
   export CCACHE_BASEDIR=$root # So that the tests' own copies of the sources reuse these objects.
   say "Building in $build"

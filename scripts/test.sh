@@ -35,7 +35,8 @@ dev_test() {
     test_arm
     return
   fi
-  local bin='' device='' filter='' layer='' exports='' tsan='' python=python3 status=0 pytest=()
+  local bin='' device='' filter='' layer='' exports='' tsan='' asan='' python=python3 status=0 pytest=()
+  local suite=("$root/tests/python")
   while (($#)); do
     case $1 in
       --prebuilt) bin=$(prebuilt_bin "${2-}") && shift || exit ;;
@@ -50,6 +51,7 @@ dev_test() {
         ;;
       --architectures) export PLANISH_ALL_ARCHITECTURES=1 ;;
       --tsan) tsan=$root/build-tsan ;;
+      --asan) asan=1 ;;
       --exports) exports=$build/exports ;;
       --) pytest+=("${@:2}") && break ;;
       -*) bad_usage "test has no option $1" ;;
@@ -62,7 +64,14 @@ dev_test() {
   done
   if [[ -n $filter ]] && compgen -G "$root/tests/$filter/*_test.cpp" >/dev/null; then layer=$filter filter=''; fi
 
-  if [[ -z $bin ]]; then
+  if [[ -n $asan ]]; then
+    [[ -z $bin$tsan ]] || bad_usage "--asan goes with neither --prebuilt nor --tsan"
+    compile_sanitized
+    need_venv "$root/.venv" test
+    python=$root/.venv/bin/python build=$sanitized
+    # Those that feed models and files to the program. Python cannot load a module of this build.
+    suite=("$root"/tests/python/test_{cases,darknet,eval,fuzz,onnx_suite,operators,padded,random_graphs}.py)
+  elif [[ -z $bin ]]; then
     compile ON
     need_venv "$root/.venv" test
     need_venv "$root/.venv" ray
@@ -117,9 +126,9 @@ dev_test() {
   if [[ -z $layer ]]; then
     say "Python tests"
     # pytest's 5 says that the filter matched nothing. The summary fails if it matched no C++ test either.
-    "$python" -m pytest "$root/tests/python" -q -r N --tb=short -n "$(nproc)" --dist worksteal -k "$filter" \
+    "$python" -m pytest "${suite[@]}" -q -r N --tb=short -n "$(nproc)" --dist worksteal -k "$filter" \
       --junitxml="$reports/python.xml" "${pytest[@]}" || (($? == 5)) || status=1
-    if [[ $device != cuda ]]; then
+    if [[ $device != cuda && -z $asan ]]; then
       say "Tests of Ray"
       "$python" -m pytest "$root/tests/fleet" -q -r N --tb=short -k "$filter" --junitxml="$reports/ray.xml" ||
         (($? == 5)) || status=1

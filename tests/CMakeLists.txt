@@ -37,3 +37,5 @@ add_dependencies(test_cuda planish-worker)
 # Driven by tests/python/test_api_threads.py.
 add_executable(api_threads api/threads.cpp)
 target_link_libraries(api_threads PRIVATE planish::planish)
+
+add_subdirectory(fuzz)

@@ -1,13 +1,13 @@
 #include "base/tensor.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/math.h"
+#include "base/memory_limit.h"
 
 namespace planish {
 namespace {
@@ -33,11 +33,16 @@ void convert_elements(const void* source, DType from, void* target, DType to, in
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_host(int64_t bytes) {
-  static const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes < kMappedBytes) {
+  const bool fits = bytes <= largest_host_allocation();
+#ifdef PLANISH_SANITIZE
+  // AddressSanitizer would see no overrun into padding, or of mapped memory.
+  if (void* memory = nullptr; fits && posix_memalign(&memory, 64, bytes) == 0)
+    return {static_cast<std::byte*>(memory), [](std::byte* p) { std::free(p); }};
+#endif
+  if (fits && bytes < kMappedBytes) {
     if (void* memory = std::aligned_alloc(64, round_up(std::max<int64_t>(bytes, 1), 64)))
       return {static_cast<std::byte*>(memory), [](std::byte* p) { std::free(p); }};
-  } else if (bytes <= physical) {  // The kernel may promise more, and kill the process when it is used.
+  } else if (fits) {
     const int64_t room = bytes + kHugePageBytes;
     if (void* memory = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         memory != MAP_FAILED) {

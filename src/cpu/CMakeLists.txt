@@ -12,6 +12,11 @@ endif()
 # Contraction is off so that an element gets the same bits in every copy of a loop, whichever task it falls in.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 set_source_files_properties(${kernels} filters.cpp resize.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off")
+if(PLANISH_SANITIZE)
+  # With checks inline and UBSan's too, an unrolled kernel takes minutes to compile.
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS -O1 -fno-sanitize=undefined
+               -fsanitize-address-outline-instrumentation -fno-sanitize-address-use-after-scope)
+endif()
 # Vectorises the dense conversions.
 set_source_files_properties(scalar_ops.cpp integer_matmul.cpp integer_filters.cpp byte_conv.cpp byte_pool.cpp
                             byte_table.cpp
