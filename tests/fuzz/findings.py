@@ -132,6 +132,8 @@ def overflows() -> Iterator[Finding]:
 
 
 def wiring() -> Iterator[Finding]:
+    yield of_node("upsample_to_sizes", "it takes scales, not sizes", "Upsample", (2,), "", "", (1,), opset=9)
+
     g = Graph()
     g.QLinearSigmoid(g.input("x", [2], np.uint8), 0.5, np.uint8(0), 0.5, out=["", "y"], domain="com.microsoft")
     yield of_model("first_output_left_out", g, "y", "it leaves out an output that is not optional")

@@ -99,6 +99,7 @@ std::vector<Axis> resized_axes(OnnxNode& n) {
     const std::vector<float> scales = n.reals("scales");
     apply_scales(axes, {scales.begin(), scales.end()});
   } else if (is_given(n, 3)) {
+    if (n.op_type() == "Upsample") fail("it takes scales, not sizes: use Resize");
     apply_sizes(n, axes, n.known_ints(3));
   } else {
     apply_scales(axes, n.known(is_legacy(n) ? 1 : 2).doubles());
