@@ -143,6 +143,9 @@ def wiring() -> Iterator[Finding]:
     yield of_model("first_output_of_a_padded_op_left_out", g, "y", "it lists 2 outputs, but the op has no output 1")
 
     g = Graph()
+    yield of_model("padded_input_that_is_ignored", g, g.Neg(1.0, g.NonZero(g.input("x", [4]))), "ok")
+
+    g = Graph()
     x = g.constant(noise(65))
     for _ in range(6):
         x = g.Slice(g.Concat(*[x] * 50, axis=0), [0], [65])

@@ -62,7 +62,11 @@ std::optional<Padding> shared_padding(OnnxNode& n, bool may_stretch) {
 
 bool element_wise(OnnxNode& n) {
   const std::optional<Padding> padding = shared_padding(n, true);
-  return padding && lower_padded_along(n, padding->axis, padding->length);
+  if (!padding || !lower_padded_along(n, padding->axis, padding->length)) return false;
+  // An input beyond those that the op takes is ignored, and so are its axes.
+  for (int i = 0; i < n.input_count(); ++i)
+    if (n.has_input(i) && n.input(i).rank() > n.output(0).rank()) return false;
+  return true;
 }
 
 // For an op that keeps the order of elements: the padded axis is the one that starts and ends where it did.

@@ -189,6 +189,7 @@ void StageBuilder::ask(Var var, const Node* asker) {
 bool StageBuilder::fits_padded(Var var) {
   if (var == kAbsent || variable(var).length == kAbsent) return true;
   const Value* value = value_of(var);
+  if (variable(var).padded_axis >= value->rank()) return false;
   const int64_t extent = value->shape()[variable(var).padded_axis];
   return extent > 1 && extent <= kMaxPaddedExtent && value->count() > 0 && value->count() <= kMaxPaddedElements;
 }
