@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
 if(PLANISH_SANITIZE)
   # Instrumented code is slow to optimise, so only what tests/fuzz/CMakeLists.txt names is.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -gline-tables-only -O0)
+  add_compile_options(-Wno-deprecated-declarations)  # Clang finds some inside libstdc++ 12.
   add_compile_definitions(PLANISH_SANITIZE _GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
