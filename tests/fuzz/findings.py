@@ -146,6 +146,10 @@ def wiring() -> Iterator[Finding]:
     yield of_model("padded_input_that_is_ignored", g, g.Neg(1.0, g.NonZero(g.input("x", [4]))), "ok")
 
     g = Graph()
+    g.Shape(g.NonZero(g.input("x", [4])), out=["shape", "y"])
+    yield of_model("extra_output_of_a_padded_op", g, g.Neg("y"), "it lists 2 outputs, but the op has no output 1")
+
+    g = Graph()
     x = g.constant(noise(65))
     for _ in range(6):
         x = g.Slice(g.Concat(*[x] * 50, axis=0), [0], [65])

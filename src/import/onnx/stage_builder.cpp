@@ -19,6 +19,13 @@ const std::optional<Constant>& constant_of(const Variable& variable) {
   return variable.value ? variable.value->constant : variable.constant;
 }
 
+// For a task that has run, and left nothing to a later one.
+void require_outputs(const Task& task, std::span<const Variable> variables) {
+  for (size_t i = 0; i < task.outputs.size(); ++i)
+    if (task.outputs[i] != kAbsent && variables[task.outputs[i]].kind == Kind::kPending)
+      fail("it lists {} outputs, but the op has no output {} here", task.outputs.size(), i);
+}
+
 // One node may unroll to many thousands, and may itself be in a loop.
 void require_few_tensors(int64_t count) {
   if (count > work_limits.tensors)
@@ -203,7 +210,10 @@ bool StageBuilder::run_padded(Task task) {
   OnnxNode node(*this, task);
   try {
     graph().set_origin({task.node->name}, ++position_);
-    if (task.rule.padded(node) && fit(task.outputs)) return true;
+    if (task.rule.padded(node) && fit(task.outputs)) {
+      if (queued_.empty()) require_outputs(task, state_.variables);
+      return true;
+    }
   } catch (const Error&) {  // If the fault is real, it comes again, with the true shapes.
   }
   queued_.clear();
@@ -220,9 +230,7 @@ void StageBuilder::run(Task& task) {
     graph().set_origin({task.node->name}, position_);
     task.rule.lower(node);
     require_few_tensors(graph().value_count());
-    for (size_t i = 0; queued_.empty() && i < task.outputs.size(); ++i)
-      if (task.outputs[i] != kAbsent && variable(task.outputs[i]).kind == Kind::kPending)
-        fail("it lists {} outputs, but the op has no output {} here", task.outputs.size(), i);
+    if (queued_.empty()) require_outputs(task, state_.variables);
   } catch (const Error& error) {
     throw GraphError(fmt::format("node \"{}\" ({}, opset {}): {}{}", task.node->name, task.node->op_type, node.opset(),
                                  error.what(), describe_inputs(task)));
