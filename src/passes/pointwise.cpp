@@ -98,6 +98,7 @@ Value* lift_residual_above_view(Patch& patch, Node& node) {
   const auto at_hand = [&](const Value* input) { return epilogue_of(input) && input->read_only_by(&node); };
   if (!node.op.as<Pointwise>() || std::any_of(node.inputs.begin(), node.inputs.end(), at_hand)) return nullptr;
   const Value* result = node.output();
+  if (result->count() == 0) return nullptr;  // An empty view says nothing of where elements go.
   for (const Value* viewed : node.inputs) {
     const View* own = produced_by<View>(viewed);
     if (!own || viewed->type != result->type || !leads_to_matrix_op(viewed, &node)) continue;

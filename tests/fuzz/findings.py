@@ -150,6 +150,10 @@ def wiring() -> Iterator[Finding]:
     yield of_model("extra_output_of_a_padded_op", g, g.Neg("y"), "it lists 2 outputs, but the op has no output 1")
 
     g = Graph()
+    product = g.Reshape(g.MatMul(g.input("a", [0, 2]), g.input("b", [2, 6])), [0, 2, 3])
+    yield of_model("empty_residual_behind_a_view", g, g.Add(product, g.input("c", [0, 2, 3])), "ok")
+
+    g = Graph()
     x = g.constant(noise(65))
     for _ in range(6):
         x = g.Slice(g.Concat(*[x] * 50, axis=0), [0], [65])
