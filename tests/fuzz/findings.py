@@ -151,7 +151,7 @@ def wiring() -> Iterator[Finding]:
 
     g = Graph()
     product = g.Reshape(g.MatMul(g.input("a", [0, 2]), g.input("b", [2, 6])), [0, 2, 3])
-    yield of_model("empty_residual_behind_a_view", g, g.Add(product, g.input("c", [0, 2, 3])), "ok")
+    yield of_model("empty_residual_behind_a_view", g, g.Add(product, g.input("c", [0, 1, 1])), "ok")
 
     g = Graph()
     x = g.constant(noise(65))
