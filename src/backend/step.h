@@ -48,7 +48,6 @@ struct Step {
   std::vector<std::string> origins;  // The user's nodes.
 };
 
-inline constexpr int64_t kStemChannels = 4;
 inline constexpr int kMaxLoopRank = 8;
 
 // Everything about a step that can change which tactic is fastest; no weights and no addresses.

@@ -112,7 +112,6 @@ std::pair<Value*, Value*> take_in_quantizers(Patch& patch, const Node& node) {
 
 bool suits_integers(const Node& node, const IntegerSupport& support) {
   constexpr int64_t kFewestFilters = 8;
-  constexpr int64_t kStemChannels = 4;
   constexpr int64_t kDeepest = 1 << 16;  // Whose sums fit 32 bits.
   const Conv* conv = node.op.as<Conv>();
   if (!conv || conv->groups != 1 || !computes_as_float32(node.inputs[0]->dtype()) || node.inputs[0]->count() == 0 ||

@@ -6,6 +6,8 @@
 
 namespace planish {
 
+inline constexpr int64_t kStemChannels = 4;  // The most that an image has.
+
 // Inputs: x [N,C,...], weights [M,C/groups,...kernel], bias [M], then the operands of the epilogue.
 // The result [N,M,...] is epilogue(convolution + bias, operands...), each operand broadcast to it.
 //
