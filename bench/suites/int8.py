@@ -1,6 +1,7 @@
 """INT8 on the CPU: calibrated, beside our own fp32; and a Q/DQ file from ONNX Runtime's quantiser, beside that runtime.
 
 The weights are seeded, so the errors only show that the engines work. Accuracy is measured with `planish eval`.
+A YOLO's Q/DQ file gives its scores the scale of its boxes, which rounds them all to 0: an error of 1 in any runtime.
 """
 
 import argparse
