@@ -7,7 +7,8 @@ namespace planish::cuda {
 
 // In the output's order. A thread takes kUnroll runs of kWidth elements along the innermost axis, whose extent and
 // strides count such runs, and loads them all before it computes any. With kRows they lie in neighbouring rows, which
-// spares all but one the divisions; the extent of axis 1 then counts groups of kUnroll rows.
+// spares all but one the divisions; the extent of axis 1 then counts groups of kUnroll rows. The inputs in the mask
+// kSteady are the same in all of them, and are loaded once.
 template <class Config, class = typename Config::Inputs>
 struct Pointwise;
 
@@ -43,11 +44,7 @@ struct Pointwise<Config, List<Inputs...>> {
 
     Fragments<kWidth, Inputs...> inputs[kUnroll];
 #pragma unroll
-    for (int u = 0; u < kUnroll; ++u)
-      (inputs[u].template of<Inputs>().load(
-           address_at<typename Inputs::Type>(p.operands[Inputs::kIndex], where[u].of[Inputs::kIndex]),
-           p.operands[Inputs::kIndex].strides[0] / kWidth, valid(u) ? kWidth : 0),
-       ...);
+    for (int u = 0; u < kUnroll; ++u) (load<Inputs>(p, inputs, u, where[u], valid(u)), ...);
 #pragma unroll
     for (int u = 0; u < kUnroll; ++u) {
       Computed<Output> results[kWidth];
@@ -58,6 +55,17 @@ struct Pointwise<Config, List<Inputs...>> {
       } else if (valid(u)) {
         element_at<Output>(p.operands[0], where[u].of[0]) = convert<Output>(results[0]);
       }
+    }
+  }
+
+ private:
+  template <class Input>
+  PLANISH_DEVICE static void load(const LoopParams& p, Fragments<kWidth, Inputs...>* runs, int u, const Where& where, bool valid) {
+    const Strided& operand = p.operands[Input::kIndex];
+    if (u > 0 && (Config::kSteady >> (Input::kIndex - 1) & 1)) {
+      runs[u].template of<Input>() = runs[0].template of<Input>();
+    } else {
+      runs[u].template of<Input>().load(address_at<typename Input::Type>(operand, where.of[Input::kIndex]), operand.strides[0] / kWidth, valid ? kWidth : 0);
     }
   }
 };

@@ -90,7 +90,12 @@ class Stem {
   PLANISH_DEVICE static void fetch(const Params& p, Corner corner, Pixels& pixels) {
     const Geometry& g = p.geometry;
     const int left = corner.x * kTiling.stride_x - g.x.pad, top = corner.y * kTiling.stride_y - g.y.pad;
-    const Input* image = global<Input>(p.input.address) + corner.n * p.input.n;
+    u64 planes[kTiling.channels];
+#pragma unroll
+    for (int c = 0; c < kTiling.channels; ++c) {
+      planes[c] = p.input.address + (corner.n * p.input.n + c * p.input.channel) * i64(sizeof(Input));
+      asm("" : "+l"(planes[c]));  // Or each load would work it out again.
+    }
     const int step = Config::kAdjacent ? 1 : int(p.input.x);  // The host knows that an image is small enough.
     for_each_pixel([&](int round, int piece, int x, int y, bool used) {
       const bool inside = used & (u32(left + x) < g.x.in) & (u32(top + y) < g.y.in);
@@ -98,8 +103,7 @@ class Stem {
 #pragma unroll
       for (int c = 0; c < 4; ++c)
         pixels[round][piece][c] =
-            c < kTiling.channels ? load_if(inside, image + (start + c * int(p.input.channel)) + piece * kLanes * step)
-                                 : Input{};
+            c < kTiling.channels ? load_if(inside, global<Input>(planes[c]) + start + piece * kLanes * step) : Input{};
     });
   }
 

@@ -109,6 +109,59 @@ PLANISH_DEVICE int counted_taps(const WindowAxis& axis, int index) {
   return taps_before(end) - (kCountPadding ? 0 : taps_before(0));
 }
 
+// The largest so far, in each of a vector's channels.
+template <class T, int kCount, bool = kByte<T>>
+struct Largest : Vector<T, kCount> {
+  using Values = Vector<T, kCount>;
+  static constexpr u32 kLowest = kSame<T, Half> ? 0xfc00fc00 : kSame<T, BFloat16> ? 0xff80ff80 : 0xff800000;
+
+  PLANISH_DEVICE static Largest of(const Values& values) { return {values}; }
+
+  PLANISH_DEVICE void take(const Largest& other) {
+    if constexpr (kNarrow<T> && PLANISH_ARCH >= 800) {
+#pragma unroll
+      for (int i = 0; i < Values::kWords; ++i) {
+        if constexpr (kSame<T, Half>) {
+          asm("max.f16x2 %0, %0, %1;" : "+r"(this->words[i]) : "r"(other.words[i]));
+        } else {
+          asm("max.bf16x2 %0, %0, %1;" : "+r"(this->words[i]) : "r"(other.words[i]));
+        }
+      }
+    } else {
+      float values[kCount];
+#pragma unroll
+      for (int c = 0; c < kCount; ++c) values[c] = fmaxf((*this)[c], other[c]);
+      *this = {Values::of(values)};
+    }
+  }
+};
+
+// No GPU compares four bytes at once, but Hopper does two halves. A byte is the top of a half, whatever lies below it.
+template <class T, int kCount>
+struct Largest<T, kCount, true> {
+  using Values = Vector<T, kCount>;
+  static constexpr u32 kLowest = Values::kSigns;
+  Values even, odd;
+
+  PLANISH_DEVICE static Largest of(const Values& values) {
+    Largest both = {values, values};
+#pragma unroll
+    for (u32& word : both.even.words) word <<= 8;
+    return both;
+  }
+
+  PLANISH_DEVICE void take(const Largest& other) {
+    const auto larger = [](u32 a, u32 b) { return kSame<T, i8> ? __vmaxs2(a, b) : __vmaxu2(a, b); };
+#pragma unroll
+    for (int i = 0; i < Values::kWords; ++i) {
+      even.words[i] = larger(even.words[i], other.even.words[i]);
+      odd.words[i] = larger(odd.words[i], other.odd.words[i]);
+    }
+  }
+
+  PLANISH_DEVICE float operator[](int i) const { return i % 2 == 0 ? even[i + 1] : odd[i]; }
+};
+
 // Both poolings combine the rows first, so that neighbouring outputs share that work too.
 template <class Config>
 struct MaxPool : Sweep<Config> {
@@ -116,55 +169,30 @@ struct MaxPool : Sweep<Config> {
   using Base::Base;
   using Base::kRun, Base::kSpan, Base::kWidth;
   using typename Base::Channels;
-  using typename Base::Input;
-  static constexpr u32 kLowest = kByte<Input>             ? Channels::kSigns
-                                 : kSame<Input, Half>     ? 0xfc00fc00
-                                 : kSame<Input, BFloat16> ? 0xff80ff80
-                                                          : 0xff800000;
-
-  PLANISH_DEVICE static Channels larger(Channels a, const Channels& b) {
-    if constexpr (kByte<Input>) {
-#pragma unroll
-      for (int i = 0; i < Channels::kWords; ++i)
-        a.words[i] = kSame<Input, i8> ? __vmaxs4(a.words[i], b.words[i]) : __vmaxu4(a.words[i], b.words[i]);
-      return a;
-    } else if constexpr (kNarrow<Input> && PLANISH_ARCH >= 800) {
-#pragma unroll
-      for (int i = 0; i < Channels::kWords; ++i) {
-        if constexpr (kSame<Input, Half>) {
-          asm("max.f16x2 %0, %0, %1;" : "+r"(a.words[i]) : "r"(b.words[i]));
-        } else {
-          asm("max.bf16x2 %0, %0, %1;" : "+r"(a.words[i]) : "r"(b.words[i]));
-        }
-      }
-      return a;
-    } else {
-      float values[kWidth];
-#pragma unroll
-      for (int c = 0; c < kWidth; ++c) values[c] = fmaxf(a[c], b[c]);
-      return Channels::of(values);
-    }
-  }
+  using Best = Largest<typename Base::Input, kWidth>;
 
   PLANISH_DEVICE static void run(const WindowParams& p, Turn turn) {
     const MaxPool sweep(p);
-    Channels columns[kSpan];
+    Channels lowest;
 #pragma unroll
-    for (int i = 0; i < kSpan * Channels::kWords; ++i) columns[i % kSpan].words[i / kSpan] = kLowest;
+    for (u32& word : lowest.words) word = Best::kLowest;
+    Best columns[kSpan];
+#pragma unroll
+    for (Best& column : columns) column = Best::of(lowest);
     begin_turn(turn);
 #pragma unroll(Base::kUnrolledRows)
     for (int y = 0; y < Base::kTapsY; ++y) {
       Channels row[kSpan];
-      sweep.load_row(row, y, kLowest);
+      sweep.load_row(row, y, Best::kLowest);
 #pragma unroll
       for (int i = 0; i < kSpan; ++i)
-        if (Base::is_used(i)) columns[i] = larger(columns[i], row[i]);
+        if (Base::is_used(i)) columns[i].take(Best::of(row[i]));
     }
 #pragma unroll
     for (int output = 0; output < kRun; ++output) {
-      Channels largest = columns[Base::column_of(output, 0)];
+      Best largest = columns[Base::column_of(output, 0)];
 #pragma unroll
-      for (int x = 1; x < Base::kTapsX; ++x) largest = larger(largest, columns[Base::column_of(output, x)]);
+      for (int x = 1; x < Base::kTapsX; ++x) largest.take(columns[Base::column_of(output, x)]);
       float results[kWidth];
 #pragma unroll
       for (int c = 0; c < kWidth; ++c) results[c] = largest[c];

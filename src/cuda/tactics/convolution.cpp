@@ -130,7 +130,7 @@ EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.
   for (const Operand& output : step_->outputs) channels_ += static_cast<int>(output.shape()[1]);
   for (size_t i = 0; !plain && i < operands().size(); ++i)
     if (vector_pitch(operands()[i])) vectors_ |= 1U << i;
-  vectors_ = vector_operands(vectors_, request.query);
+  vectors_ = kVectorOperands.offered(vectors_, request.query);
 }
 
 std::span<const Operand> EpilogueForm::operands() const {

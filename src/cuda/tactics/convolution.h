@@ -58,7 +58,7 @@ class EpilogueForm {
   int natural_width() const;
   bool writes_runs_of_bytes() const;  // Then 16 channels will do too.
   int prefetched_bytes() const;       // For each result.
-  std::string suffix() const { return vector_suffix(vectors_); }
+  std::string suffix() const { return kVectorOperands.suffix(vectors_); }
 
   // The kernel computes channels in multiples of `tile`.
   void describe(Source& source, int width, int tile) const;

@@ -43,15 +43,15 @@ std::string slots(std::span<const Operand> operands, int first, uint32_t vectors
   return "List<" + text + ">";
 }
 
-uint32_t vector_operands(uint32_t possible, const TacticQuery& query) {
+uint32_t OperandMask::offered(uint32_t possible, const TacticQuery& query) const {
   if (query.wanted.empty()) return possible;
   uint32_t wanted = 0;
-  if (const size_t at = query.wanted.rfind("_o"); at != std::string_view::npos)
-    std::from_chars(query.wanted.data() + at + 2, query.wanted.data() + query.wanted.size(), wanted);
+  if (const size_t at = query.wanted.rfind(tag); at != std::string_view::npos)
+    std::from_chars(query.wanted.data() + at + tag.size(), query.wanted.data() + query.wanted.size(), wanted);
   return (wanted & ~possible) == 0 ? wanted : possible;
 }
 
-std::string vector_suffix(uint32_t mask) { return mask != 0 ? fmt::format("_o{}", mask) : ""; }
+std::string OperandMask::suffix(uint32_t mask) const { return mask != 0 ? fmt::format("{}{}", tag, mask) : ""; }
 
 void rank_by_cost(Candidates& found, size_t first, std::span<const double> costs) {
   std::vector<size_t> order(costs.size());

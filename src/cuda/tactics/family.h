@@ -100,10 +100,15 @@ bool may_approximate(const Expr& expr, const Step& step);
 // A List of Slots, numbered from `first`. Bit i of `vectors` is for operands[i].
 std::string slots(std::span<const Operand> operands, int first, uint32_t vectors = 0);
 
-// Which operands a kernel loads as vectors is part of its name, as "_o" and a mask. This is the mask to offer: the
-// wanted tactic's, if the operands in `possible` allow it.
-uint32_t vector_operands(uint32_t possible, const TacticQuery& query);
-std::string vector_suffix(uint32_t mask);
+// What a kernel assumes of some of its operands is part of its name, as a tag and a mask.
+struct OperandMask {
+  std::string_view tag;
+
+  // The mask to offer: the wanted tactic's, if the operands in `possible` allow it.
+  uint32_t offered(uint32_t possible, const TacticQuery& query) const;
+  std::string suffix(uint32_t mask) const;
+};
+inline constexpr OperandMask kVectorOperands = {"_o"};
 
 // Moves the tactic with the lowest cost to the front of found[first...], and so on.
 void rank_by_cost(Candidates& found, size_t first, std::span<const double> costs);

@@ -8,6 +8,8 @@
 namespace planish::cuda {
 namespace {
 
+constexpr OperandMask kSteadyOperands = {"_s"};  // Those that are the same in every row.
+
 Source source_of(const Step& step, std::string_view kernel, uint32_t vectors) {
   const Expr& expr = step.op.as<Pointwise>()->expr;
   Source source("pointwise.cuh", kernel);
@@ -38,6 +40,7 @@ struct Form {
   int unroll = 1;
   uint32_t vectors = 0;
   bool rows = false;   // Unrolled over rows.
+  uint32_t steady = 0;
   bool plain = false;  // With offsets of 64 bits.
 };
 
@@ -50,9 +53,10 @@ Candidate in_order(const Step& step, Loop loop, Form form) {
   const int64_t rows = threads.size() > 1 ? threads.end()[-2] : 1;
   if (form.rows && rows > 1) threads.end()[-2] = ceil_div(rows, form.unroll);
   Source source = source_of(step, "Pointwise", form.vectors).constant("kRows", form.rows);
+  source.constant("kSteady", static_cast<int>(form.steady));
   source.constant("kWidth", form.width).constant("kUnroll", form.unroll).type("Offset", form.plain ? "i64" : "int");
   const std::string name =
-      fmt::format("pointwise_v{}_{}{}{}", form.width, form.rows ? 'r' : 'u', form.unroll, vector_suffix(form.vectors));
+      fmt::format("pointwise_v{}_{}{}{}{}", form.width, form.rows ? 'r' : 'u', form.unroll, kSteadyOperands.suffix(form.steady), kVectorOperands.suffix(form.vectors));
   return single_launch<PointwiseParams>(form.plain ? "pointwise" : name, source, 0, [=](auto& kernel, WeightStore&) {
     kernel.params = {static_cast<int>(rows), loop_params(loop)};
     kernel.params.loop.extents = extents_of(threads);
@@ -67,18 +71,23 @@ Candidate in_order(const Step& step, Loop loop, Form form) {
 void add_forms(const Request& request, const Loop& loop, int width, Candidates& found) {
   const Step& step = request.step;
   uint32_t vectors = 0;
-  for (size_t i = 0; width > 1 && i < step.inputs.size(); ++i)
-    if (runs_are_vectors(loop[i + 1], step.inputs[i].dtype, width)) vectors |= 1U << i;
-  vectors = vector_operands(vectors, request.query);
+  uint32_t steady = 0;
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const Layout& input = loop[i + 1];
+    if (width > 1 && runs_are_vectors(input, step.inputs[i].dtype, width)) vectors |= 1U << i;
+    if (input.rank() < 2 || input.strides.end()[-2] == 0) steady |= 1U << i;
+  }
+  steady = kSteadyOperands.offered(steady, request.query);
+  vectors = kVectorOperands.offered(vectors, request.query);
 
   // More loads in flight pay once there are more threads than the GPU holds at a time.
   const bool large = loop[0].count() / width > int64_t{request.gpu.sms} * 2048;
   const int unroll = width > 1 ? 2 : 4;
   const int64_t rows = loop[0].rank() > 1 ? loop[0].shape.end()[-2] : 1;
   const size_t first = found.size();
-  for (const int count : {2 * unroll, unroll})
+  for (int count = (steady != 0 ? 4 : 2) * unroll; count >= unroll; count /= 2)
     if (rows % count == 0 || rows > int64_t{4} * count || !request.query.wanted.empty())
-      found.push_back(in_order(step, loop, {width, count, vectors, true}));
+      found.push_back(in_order(step, loop, {width, count, vectors, true, steady}));
   found.push_back(in_order(step, loop, {width, unroll, vectors}));
   found.push_back(in_order(step, loop, {width, 1, vectors}));
   if (!large) std::reverse(found.begin() + static_cast<ptrdiff_t>(first), found.end());
