@@ -19,5 +19,5 @@ if(PLANISH_SANITIZE)
 endif()
 # Vectorises the dense conversions.
 set_source_files_properties(scalar_ops.cpp integer_matmul.cpp integer_filters.cpp byte_conv.cpp byte_pool.cpp
-                            byte_table.cpp
+                            byte_table.cpp byte_winograd_conv.cpp
                             PROPERTIES COMPILE_OPTIONS -O3)

@@ -4,6 +4,7 @@
 
 #include "base/math.h"
 #include "cpu/box_conv.h"
+#include "cpu/byte_winograd_conv.h"
 #include "cpu/tactics.h"
 #include "ir/ops/conv.h"
 
@@ -130,7 +131,7 @@ class ByteConv final : public BoxConv {
 
 }  // namespace
 
-std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step) {
+std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query) {
   const Conv& conv = *step.op.as<Conv>();
   const std::optional<Geometry> geometry = geometry_of(step, conv.window);
   if (!geometry || conv.groups != 1 || !step.inputs[1].constant || !has_plain_filters(step) ||
@@ -140,8 +141,23 @@ std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step) 
   const Scheme scheme =
       (step.inputs[0].dtype == DType::kInt8 ? scheme_for<int8_t> : scheme_for<uint8_t>)(machine.isa, conv.zero);
   std::vector<Tactic> tactics;
-  for (const int vectors : tile_widths(step, gemm.lanes, gemm.max_vectors))
-    tactics.push_back({.name = fmt::format("int8 {}x{}", gemm.tile_rows[vectors], vectors * gemm.lanes),
+  const auto name = [&](std::string_view method, int vectors) {
+    return fmt::format("{} {}x{}", method, gemm.tile_rows[vectors], vectors * gemm.lanes);
+  };
+  // Without VNNI a product needs a register of its own, which AVX2's widest tile does not leave.
+  const std::vector<int> widths = tile_widths(step, gemm.lanes, machine.isa == Isa::kAvx2 ? 2 : gemm.max_vectors);
+  if (scheme.packing.channels == 2 && suits_byte_winograd(step, *geometry)) {
+    for (const int vectors : widths) {
+      if (!byte_winograd_may_pay(*geometry) && name("winograd int8", vectors) != query.wanted) continue;
+      tactics.push_back({.name = name("winograd int8", vectors),
+                         .packed_inputs = 1 << 1,
+                         .prepare = [&machine, &step, geometry, vectors](WeightStore& weights) {
+                           return make_byte_winograd_conv(machine, step, *geometry, vectors, weights);
+                         }});
+    }
+  }
+  for (const int vectors : widths)
+    tactics.push_back({.name = name("int8", vectors),
                        .packed_inputs = 1 << 1,
                        .prepare = [&machine, &step, geometry, vectors, scheme](WeightStore& weights) {
                          return std::make_shared<const ByteConv>(machine, step, *geometry, vectors, scheme, weights);

@@ -1,5 +1,6 @@
 #include "cpu/epilogue_form.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace planish::cpu {
@@ -47,7 +48,41 @@ class Matcher {
     return peel_clamp();
   }
 
+  std::optional<SumForm> peel_sum() {
+    const std::optional<Quantizer> result = peel_quantize();
+    const Activation bounds = peel_clamp();
+    if (!result || code_[at_].fn != Fn::kAdd) return std::nullopt;
+    std::array<std::optional<Quantizer>, 2> addends;
+    for (const int side : {0, 1}) {
+      Matcher addend = *this;
+      addend.at_ = code_[at_].operands[side];
+      const std::optional<Quantizer> quantizer = addend.peel_dequantize();
+      const Instruction& input = code_[addend.at_];
+      if (input.fn == Fn::kInput && input.integer < 2) addends[input.integer] = quantizer;
+    }
+    if (!addends[0] || !addends[1]) return std::nullopt;
+    const bool clamps = bounds.kind == Activation::Kind::kClamp;
+    return SumForm{
+        {*addends[0], *addends[1]}, clamps ? bounds.low : -INFINITY, clamps ? bounds.high : INFINITY, *result};
+  }
+
  private:
+  std::optional<Quantizer> peel_quantize() {
+    if (code_[at_].fn != Fn::kCast || !is_byte(code_[at_].dtype)) return std::nullopt;
+    Quantizer quantizer = {code_[at_].dtype};
+    at_ = code_[at_].operands[0];
+    const Activation bounds = peel_clamp();
+    const float zero = peel_constant(Fn::kAdd).value_or(0);
+    const auto lowest = static_cast<float>(quantizer.lowest());
+    if (bounds.low != lowest || bounds.high != lowest + 255 ||
+        zero != std::clamp(std::rint(zero), bounds.low, bounds.high) || code_[at_].fn != Fn::kRound)
+      return std::nullopt;
+    at_ = code_[at_].operands[0];
+    quantizer.zero = static_cast<int>(zero);
+    quantizer.scale = 1 / peel_scale();
+    return std::isnormal(quantizer.scale) ? std::optional(quantizer) : std::nullopt;
+  }
+
   std::optional<Quantizer> peel_dequantize() {
     Matcher inner = *this;
     const float scale = inner.peel_constant(Fn::kMul).value_or(1);
@@ -159,5 +194,7 @@ std::optional<EpilogueForm> form_of(const Expr& expr) {
   if (form.activation.kind == Activation::Kind::kNone && form.before.input == 0) std::swap(form.before, form.after);
   return form;
 }
+
+std::optional<SumForm> sum_form_of(const Expr& expr) { return Matcher(expr).peel_sum(); }
 
 }  // namespace planish::cpu

@@ -1,4 +1,4 @@
-// Recognises the epilogues that have a faster way than the interpreter.
+// Recognises the epilogues and other expressions that have a faster way than the interpreter.
 #pragma once
 
 #include "cpu/kernels/elementwise.h"
@@ -20,5 +20,14 @@ struct EpilogueForm {
 };
 
 std::optional<EpilogueForm> form_of(const Expr& expr);
+
+// clamp(first input + second, low, high), all three quantised.
+struct SumForm {
+  std::array<Quantizer, 2> addends;
+  float low, high;
+  Quantizer result;
+};
+
+std::optional<SumForm> sum_form_of(const Expr& expr);
 
 }  // namespace planish::cpu

@@ -68,6 +68,7 @@ std::vector<Tactic> pointwise_tactics(const Machine& machine, const Step& step) 
   if (step.inputs.size() > kMaxExprInputs) return {};
   if (step.op.as<Pointwise>()->expr.is_identity() && step.inputs[0].dtype == step.outputs[0].dtype)
     return only_tactic<CopyKernel>("copy", machine, step);
+  if (std::vector<Tactic> sum = byte_sum_tactics(machine, step); !sum.empty()) return sum;
   const std::vector<Tactic> table = byte_table_tactics(machine, step);
   return table.empty() ? only_tactic<ExpressionKernel>("blocks", machine, step) : table;
 }

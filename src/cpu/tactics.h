@@ -12,7 +12,8 @@ std::vector<Tactic> selection_tactics(const Machine& machine, const Step& step);
 std::vector<Tactic> pipeline_tactics(const Machine& machine, const Step& step);   // None for other ops.
 
 // These take 8-bit integers.
-std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step);
+std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, const TacticQuery& query);
+std::vector<Tactic> byte_sum_tactics(const Machine& machine, const Step& step);    // None for other expressions.
 std::vector<Tactic> byte_table_tactics(const Machine& machine, const Step& step);  // None for other types.
 std::vector<Tactic> byte_pool_tactics(const Machine& machine, const Step& step);
 

@@ -62,7 +62,7 @@ class CpuTarget final : public Target {
     if (std::vector<Tactic> selecting = selection_tactics(machine_, step); !selecting.empty()) return selecting;
     if (std::vector<Tactic> found = pipeline_tactics(machine_, step); !found.empty()) return found;
     if (step.op.as<MatMul>() && step.inputs[0].dtype == DType::kInt32) return integer_matmul_tactics(machine_, step);
-    if (step.op.as<Conv>() && is_byte(step.inputs[0].dtype)) return byte_conv_tactics(machine_, step);
+    if (step.op.as<Conv>() && is_byte(step.inputs[0].dtype)) return byte_conv_tactics(machine_, step, query);
     if (step.op.as<Pool>() && is_byte(step.inputs[0].dtype)) return byte_pool_tactics(machine_, step);
 
     const auto is_float32 = [](const Operand& operand) { return operand.dtype == DType::kFloat32; };

@@ -12,6 +12,7 @@
 #include "cpu/kernels/pairs.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/walk.h"
+#include "cpu/winograd_tiles.h"
 #include "ir/ops/conv.h"
 
 namespace planish::cpu {
@@ -22,9 +23,6 @@ constexpr int64_t kMaxKeptFilters = 128 * 128;  // Input times output channels.
 constexpr int64_t kMinTiles = 25;               // In a block, or the filters arrive slower than they are used.
 constexpr int64_t kTaskColumns = 64;
 constexpr int64_t kFloatBytes = sizeof(float);
-
-// An odd number of cache lines, so that the points fall in different sets of the cache.
-int64_t staggered(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 class WinogradConv final : public TaskKernel {
  public:
@@ -37,9 +35,7 @@ class WinogradConv final : public TaskKernel {
         panels_(panels_of(step, gemm_.lanes, vectors)),
         keeps_(integers || keeps_transformed_filters(step)),
         zeros_(geometry.channels),
-        across_(ceil_div(geometry.x.output, kTileOutputs)),
-        down_(ceil_div(geometry.y.output, kTileOutputs)),
-        tiles_(geometry.images * down_ * across_) {
+        tiles_(geometry, kTileOutputs) {
     if (integers) {
       integers_.emplace(weights, step, panels_, scheme_);
       to_integers_ = pair_kernels(machine.isa).to_integers;
@@ -51,9 +47,10 @@ class WinogradConv final : public TaskKernel {
       epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
     const int64_t tile_rows = gemm_.tile_rows[panels_[0].width / gemm_.lanes];
     // Threads that share a block each transform its input, so give each its own if that costs no transforms of filters.
-    const int64_t most =
-        keeps_ ? std::clamp(ceil_div(tiles_, machine.pool.threads()), kMinTiles, kWinogradTiles) : kWinogradTiles;
-    block_tiles_ = std::min(tiles_, round_up(even_piece(tiles_, most), tile_rows));
+    const int64_t most = keeps_
+                             ? std::clamp(ceil_div(tiles_.count(), machine.pool.threads()), kMinTiles, kWinogradTiles)
+                             : kWinogradTiles;
+    block_tiles_ = std::min(tiles_.count(), round_up(even_piece(tiles_.count(), most), tile_rows));
 
     // The tiles that share a register tile are interleaved, so a product reads its input as one stream.
     const int64_t channels = round_up(depth, kChannelRun);
@@ -77,7 +74,7 @@ class WinogradConv final : public TaskKernel {
       staged_at_ = reserve(points * round_up(geometry.channels, kChannelRun) * kFloatBytes);
     }
 
-    const int64_t blocks = ceil_div(tiles_, block_tiles_);
+    const int64_t blocks = ceil_div(tiles_.count(), block_tiles_);
     const auto panels = static_cast<int64_t>(panels_.size());
     chunk_panels_ = std::clamp(blocks * panels / machine.wanted_tasks(), int64_t{1}, ceil_div(kTaskColumns, width));
     chunks_ = ceil_div(panels, chunk_panels_);
@@ -85,40 +82,11 @@ class WinogradConv final : public TaskKernel {
   }
 
  private:
-  Range tiles_of(int64_t block) const { return {block * block_tiles_, std::min(tiles_, (block + 1) * block_tiles_)}; }
-
-  // Tiles side by side, as the outputs that they cover.
-  struct Strip {
-    int64_t image;
-    Range y, x;
-    int64_t pixel;  // The first, counting through the whole output.
-  };
-
-  template <class Visit>
-  void for_each_strip(const Range& tiles, const Visit& visit) const {
-    const Geometry& g = geometry_;
-    for (int64_t t = tiles.begin, count = 0; t < tiles.end; t += count) {
-      count = std::min(tiles.end - t, across_ - t % across_);
-      const int64_t image = t / across_ / down_;
-      const int64_t top = t / across_ % down_ * kTileOutputs;
-      const int64_t left = t % across_ * kTileOutputs;
-      visit(Strip{image,
-                  {top, std::min(top + kTileOutputs, g.y.output)},
-                  {left, std::min(left + count * kTileOutputs, g.x.output)},
-                  (image * g.y.output + top) * g.x.output + left});
-    }
-  }
-
-  // Calls visit(region) for each row of a strip.
-  template <class Visit>
-  void for_each_row(const Strip& strip, int64_t column, int64_t columns, const Visit& visit) const {
-    for (int64_t y = 0; y < strip.y.size(); ++y)
-      visit(Epilogue::Region{strip.pixel + y * geometry_.x.output, strip.x.size(), column, columns});
-  }
+  using Strip = WinogradTiles::Strip;
 
   void run_task(const Launch& launch, int64_t task, std::byte* scratch) const override {
     const int64_t block = task / chunks_;
-    const Range tiles = tiles_of(block);
+    const Range tiles = tiles_.block(block, block_tiles_);
     const float* input = floats(launch.inputs[0]);
     if (takes_up(scratch, block)) transform_input(input, tiles, scratch);
 
@@ -129,15 +97,15 @@ class WinogradConv final : public TaskKernel {
       const Panel& panel = panels_[i];
       // Each panel fetches its own outputs, its share of the next block's input, and the next panel's taps.
       Lookahead lookahead;
-      for_each_strip(tiles, [&](const Strip& strip) {
-        for_each_row(strip, panel.channel, panel.columns, [&](const Epilogue::Region& region) {
+      tiles_.for_each_strip(tiles, [&](const Strip& strip) {
+        tiles_.for_each_row(strip, panel.channel, panel.columns, [&](const Epilogue::Region& region) {
           epilogues_[panel.output].look_ahead(launch, region, lookahead);
         });
       });
       const auto share = [&](size_t done) {
-        return std::min<int64_t>(tiles_, tiles.end + block_tiles_ * done / panels_.size());
+        return std::min<int64_t>(tiles_.count(), tiles.end + block_tiles_ * done / panels_.size());
       };
-      for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
+      tiles_.for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
         look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
       });
       if (!keeps_ && i + 1 < panels_.size())
@@ -156,37 +124,14 @@ class WinogradConv final : public TaskKernel {
     TileInput tile = {.channels = g.channels,
                       .point_step = integers_ ? columns : input_step_,
                       .run_step = integers_ ? kChannelRun : run_step_};
-    int64_t row = 0;
-    for_each_strip(tiles, [&](const Strip& strip) {
-      const float* image = input + strip.image * g.image_step;
-      const int64_t top = g.y.source(strip.y.begin, 0);
-      bool after_inner = false;
-      for (int64_t column = strip.x.begin; column < strip.x.end; column += kTileOutputs, ++row) {
-        const int64_t left = g.x.source(column, 0);
-        const bool inner = top >= 0 && top + side <= g.y.input && left >= 0 && left + side <= g.x.input;
-        if (std::exchange(after_inner, inner) && inner) {
-          tile.shift += kTileOutputs * g.x.stride * g.x.step;
-        } else {
-          tile.shift = 0;
-          list_pixels(image, top, left, tile.pixels.data());
-        }
-        float* target = floats(scratch + input_at_) + row_offsets_[row];
-        tile.target = integers_ ? floats(scratch + staged_at_) : target;
-        scheme_.transform_input(tile);
-        if (integers_)
-          to_integers_({tile.target, side * side, columns, integers_->gains(), target, input_step_, run_step_,
-                        floats(scratch + scales_at_) + row * scale_pitch_, integers_->factors()});
-      }
+    tiles_.for_each_input(tiles, input, zeros_.data(), side, tile.pixels.data(), tile.shift, [&](int64_t row) {
+      float* target = floats(scratch + input_at_) + row_offsets_[row];
+      tile.target = integers_ ? floats(scratch + staged_at_) : target;
+      scheme_.transform_input(tile);
+      if (integers_)
+        to_integers_({tile.target, side * side, columns, integers_->gains(), target, input_step_, run_step_,
+                      floats(scratch + scales_at_) + row * scale_pitch_, integers_->factors()});
     });
-  }
-
-  void list_pixels(const float* image, int64_t top, int64_t left, const float** pixels) const {
-    const Geometry& g = geometry_;
-    for (int64_t y = top; y < top + scheme_.points; ++y) {
-      const int64_t width = y >= 0 && y < g.y.input ? g.x.input : 0;
-      for (int64_t x = left; x < left + scheme_.points; ++x)
-        *pixels++ = x >= 0 && x < width ? image + y * g.y.step + x * g.x.step : zeros_.data();
-    }
   }
 
   const float* filters_of(const Panel& panel) const {
@@ -237,7 +182,7 @@ class WinogradConv final : public TaskKernel {
                        .scales = integers_ ? integers_->scales(panel) : nullptr,
                        .columns = panel.columns,
                        .image_width = g.x.output};
-    for_each_strip(tiles, [&](const Strip& strip) {
+    tiles_.for_each_strip(tiles, [&](const Strip& strip) {
       const Sink sink = epilogue.sink(launch, strip.pixel, panel.channel);
       tile.height = strip.y.size();
       for (int64_t x = 0; x < strip.x.size(); x += kTileOutputs, tile.sums += panel.width) {
@@ -246,8 +191,8 @@ class WinogradConv final : public TaskKernel {
         scheme_.transform_output(tile);
       }
       if (finished == 0) return;
-      for_each_row(strip, panel.channel + panel.columns - finished, finished,
-                   [&](const Epilogue::Region& region) { epilogue.finish(launch, region, scratch); });
+      tiles_.for_each_row(strip, panel.channel + panel.columns - finished, finished,
+                          [&](const Epilogue::Region& region) { epilogue.finish(launch, region, scratch); });
     });
   }
 
@@ -261,7 +206,7 @@ class WinogradConv final : public TaskKernel {
   decltype(PairKernels::to_integers) to_integers_ = nullptr;
   std::vector<float> zeros_;         // A pixel of the padding.
   std::vector<Epilogue> epilogues_;  // For each output.
-  int64_t across_, down_, tiles_;
+  WinogradTiles tiles_;
   int64_t block_tiles_, chunk_panels_, chunks_;
   int64_t run_step_, input_step_, sums_step_, filter_step_;  // In floats.
   int64_t input_at_, sums_at_, filters_at_;                  // In the scratch.

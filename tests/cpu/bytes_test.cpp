@@ -36,6 +36,33 @@ TEST(CpuBytes, PaddingStandsForTheZeroOfEitherType) {
   check(byte_step({{2, 5, 5, 6, 7}, 9, {{3, 2, 3}, {2, 1, 1}, {1, 2, 1}, {1, 0, 1}, {1, 1, 1}}}, {kU8, 1, 3}));
 }
 
+TEST(CpuBytes, WinogradAroundTheEdgesOfTilesAndBlocks) {
+  for (const int64_t stride : {1, 2}) {
+    for (const int64_t pad : {0, 1, 3})
+      for (const int64_t width : {21, 22, 135})
+        check(byte_step({{2, 16, 15, width}, 40, square_window(3, stride, pad)}, {kI8, 1, -9}, {{kU8, 0.01F}}));
+    check(byte_step({{1, 48, 20, 24}, 150, square_window(3, stride, 1), 1, {}, {5, 114, 31}}, {kU8, 1, 255}));
+  }
+}
+
+TEST(CpuBytes, WinogradIsExactAtTheLargestSums) {
+  for (const int64_t channels : {1824, 1840}) {
+    Step step = byte_step({{1, channels, 12, 12}, 1, square_window(3, 1, 0)}, {kU8});
+    step.inputs[1] =
+        constant(Tensor::from_integers({kI8, {1, channels, 3, 3}}, std::vector<int64_t>(channels * 9, -128)));
+    step.inputs[2] = constant(Tensor::from_doubles({kF32, {2, 1}}, std::vector<double>{0, 1}));
+    step.outputs[0] = dense(kF32, step.outputs[0].shape());
+    step = make_step(step.op, step.inputs, step.outputs);
+    const Tensor input = Tensor::zeros({kU8, {step.inputs[0].layout.end()}});
+    std::fill_n(input.data(), input.bytes(), std::byte{255});
+    for (const std::unique_ptr<Target>& target : integer_targets())
+      for (const Tactic& tactic : target->tactics(step, {}))
+        EXPECT_EQ(run_tactic(*target, step, tactic, {{input}}).doubles(),
+                  std::vector<double>(100, -128.0 * 255 * 9 * channels))
+            << tactic.name;
+  }
+}
+
 TEST(CpuBytes, StemsReadAnyLayout) {
   for (const DType dtype : {kI8, kU8}) {
     for (const int64_t channels : {1, 2, 3, 4}) {
@@ -83,6 +110,31 @@ TEST(CpuBytes, ExpressionsAsTables) {
           const Tactic table = target->tactics(step, {})[0];
           EXPECT_EQ(table.name, "table");
           EXPECT_EQ(run_tactic(*target, step, table, values).integers(),
+                    run_tactic(*target, step, reference_tactic(step), values).integers());
+        }
+      }
+    }
+  }
+}
+
+TEST(CpuBytes, SumsOfTwoTensors) {
+  const Quantizer first = {kI8, 0.0625F, -3};
+  const Quantizer second = {kU8, 0.25F, 130};
+  for (const Quantizer& result : {Quantizer{kU8, 0.125F, 77}, {kI8, 1}}) {
+    for (const bool clamps : {false, true}) {
+      ExprBuilder builder;
+      const Term sum = second.dequantize(builder.input(1, kU8), kF32) + first.dequantize(builder.input(0, kI8), kF32);
+      const Pointwise op = {builder.finish(result.quantize(clamps ? minimum(maximum(sum, 0), 6) : sum))};
+      for (const int64_t channels : {17, 64, 129}) {
+        const Shape shape = {2, channels, 9, 11};
+        const Step step = make_step(op, {pixels(kI8, shape, 16), pixels(kU8, shape)}, {pixels(result.dtype, shape)});
+        std::vector<Tensor> values;
+        for (const Operand& operand : step.inputs)
+          values.push_back(random_tensor({kF32, {operand.layout.end()}}, values.size(), 128).cast(operand.dtype));
+        for (const std::unique_ptr<Target>& target : integer_targets()) {
+          const Tactic tactic = target->tactics(step, {})[0];
+          EXPECT_EQ(tactic.name, "sum");
+          EXPECT_EQ(run_tactic(*target, step, tactic, values).integers(),
                     run_tactic(*target, step, reference_tactic(step), values).integers());
         }
       }

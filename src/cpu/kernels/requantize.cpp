@@ -117,6 +117,26 @@ void requantize(const Requantization& task) {
   kKinds[static_cast<int>(task.activation.kind)](task);
 }
 
+void add_bytes(const ByteSum& task) {
+  const ByteSum sum = task;  // A copy cannot alias the stores.
+  const Stream first(sum.first);
+  const Stream second(sum.second);
+  const Stream result(sum.result);
+  const auto add = [&]<int kVectors>(int64_t row, int64_t column, int64_t count) HWY_ATTR {
+    Vec x[kVectors];
+    PLANISH_UNROLL for (Vec& one : x) one = splat(0);
+    first.add_to(x, row, column, count);
+    second.add_to(x, row, column, count);
+    PLANISH_UNROLL for (Vec& one : x) one = clamped(one, sum.low, sum.high);
+    result.take(x, row, column, count);
+  };
+  for (int64_t row = 0; row < sum.rows; ++row) {
+    int64_t c = 0;
+    for (; c + 4 * kLanes <= sum.columns; c += 4 * kLanes) add.operator()<4>(row, c, kLanes);
+    for (; c < sum.columns; c += kLanes) add.operator()<1>(row, c, sum.columns - c);
+  }
+}
+
 }  // namespace
 }  // namespace planish::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -124,5 +144,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace planish::cpu {
 Requantize requantize_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, requantize); }
+AddBytes add_bytes_kernel(Isa isa) { return PLANISH_FOR_ISA(isa, add_bytes); }
 }  // namespace planish::cpu
 #endif

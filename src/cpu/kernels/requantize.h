@@ -33,6 +33,16 @@ struct Requantization {
 
 using Requantize = void (*)(const Requantization& task);
 
+// result = clamp(first + second, low, high)
+struct ByteSum {
+  Rows first, second, result;
+  float low, high;
+  int64_t rows, columns;
+};
+
+using AddBytes = void (*)(const ByteSum& task);
+
 Requantize requantize_kernel(Isa isa);
+AddBytes add_bytes_kernel(Isa isa);
 
 }  // namespace planish::cpu

@@ -60,12 +60,14 @@ struct Pointwise<Config, List<Inputs...>> {
 
  private:
   template <class Input>
-  PLANISH_DEVICE static void load(const LoopParams& p, Fragments<kWidth, Inputs...>* runs, int u, const Where& where, bool valid) {
+  PLANISH_DEVICE static void load(const LoopParams& p, Fragments<kWidth, Inputs...>* runs, int u, const Where& where,
+                                  bool valid) {
     const Strided& operand = p.operands[Input::kIndex];
     if (u > 0 && (Config::kSteady >> (Input::kIndex - 1) & 1)) {
       runs[u].template of<Input>() = runs[0].template of<Input>();
     } else {
-      runs[u].template of<Input>().load(address_at<typename Input::Type>(operand, where.of[Input::kIndex]), operand.strides[0] / kWidth, valid ? kWidth : 0);
+      runs[u].template of<Input>().load(address_at<typename Input::Type>(operand, where.of[Input::kIndex]),
+                                        operand.strides[0] / kWidth, valid ? kWidth : 0);
     }
   }
 };

@@ -39,7 +39,7 @@ struct Form {
   int width = 1;
   int unroll = 1;
   uint32_t vectors = 0;
-  bool rows = false;   // Unrolled over rows.
+  bool rows = false;  // Unrolled over rows.
   uint32_t steady = 0;
   bool plain = false;  // With offsets of 64 bits.
 };
@@ -55,8 +55,8 @@ Candidate in_order(const Step& step, Loop loop, Form form) {
   Source source = source_of(step, "Pointwise", form.vectors).constant("kRows", form.rows);
   source.constant("kSteady", static_cast<int>(form.steady));
   source.constant("kWidth", form.width).constant("kUnroll", form.unroll).type("Offset", form.plain ? "i64" : "int");
-  const std::string name =
-      fmt::format("pointwise_v{}_{}{}{}{}", form.width, form.rows ? 'r' : 'u', form.unroll, kSteadyOperands.suffix(form.steady), kVectorOperands.suffix(form.vectors));
+  const std::string name = fmt::format("pointwise_v{}_{}{}{}{}", form.width, form.rows ? 'r' : 'u', form.unroll,
+                                       kSteadyOperands.suffix(form.steady), kVectorOperands.suffix(form.vectors));
   return single_launch<PointwiseParams>(form.plain ? "pointwise" : name, source, 0, [=](auto& kernel, WeightStore&) {
     kernel.params = {static_cast<int>(rows), loop_params(loop)};
     kernel.params.loop.extents = extents_of(threads);
