@@ -53,6 +53,7 @@ class BoxConv : public RowKernel {
   int64_t channel_step_ = 1;
   std::vector<int64_t> row_offsets_;  // For the largest box.
   std::vector<int64_t> depth_offsets_;
+  std::optional<Patch> patch_;  // None where the input is read in place.
 
  private:
   void cut_boxes(const Machine& machine, const Packing& packing, bool in_place, int64_t tile_rows);
@@ -70,7 +71,6 @@ class BoxConv : public RowKernel {
   int64_t boxes_ = 1;
   int64_t chunk_panels_ = 1;
   int64_t chunks_ = 1;
-  std::optional<Patch> patch_;
   int64_t patch_at_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "base/math.h"
 #include "cpu/box_conv.h"
 #include "cpu/byte_winograd_conv.h"
+#include "cpu/kernels/small_bytes.h"
 #include "cpu/tactics.h"
 #include "ir/ops/conv.h"
 
@@ -73,6 +74,7 @@ struct Scheme {
   int shift;
   Packing packing;
   decltype(&pack_weights<int8_t>) pack;
+  bool small_bytes = false;
 };
 
 template <class Byte, class Factor>
@@ -90,23 +92,55 @@ Scheme scheme_for(Isa isa, int zero) {
   return isa >= Isa::kAvx512Vnni ? scheme_of<Byte, uint8_t>(zero) : scheme_of<Byte, int16_t>(zero);
 }
 
+// Unsigned inputs whose zero is low are mostly small: they follow a ReLU or the like. The tuner's random ones are not,
+// so this is not left to it.
+bool suits_small_bytes(const Step& step, const Geometry& geometry) {
+  constexpr int kHighestZero = 48;
+  return step.inputs[0].dtype == DType::kUint8 && step.op.as<Conv>()->zero <= kHighestZero &&
+         geometry.channel_step == 1 && geometry.channels > kStemChannels;
+}
+
 class ByteConv final : public BoxConv {
  public:
   ByteConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, const Scheme& scheme,
            WeightStore& weights)
       : BoxConv(machine, step, geometry, vectors, scheme.packing),
-        multiply_(scheme.packing.channels == 4 ? gemm_.multiply_bytes : gemm_.multiply_wide_bytes),
+        small_bytes_(scheme.small_bytes ? &small_byte_kernels(machine.isa) : nullptr),
+        multiply_(scheme.small_bytes             ? gemm_.multiply_small_bytes
+                  : scheme.packing.channels == 4 ? gemm_.multiply_bytes
+                                                 : gemm_.multiply_wide_bytes),
         filter_count_(step.inputs[1].shape()[0]) {
     const int zero = step.op.as<Conv>()->zero + scheme.shift;
     filters_ = derived_filters(
         weights, step, panels_, fmt::format("{} to a word, less {}", scheme.packing.channels, zero),
         [&](const Tensor& taps) { return scheme.pack(taps, panels_, step.inputs[1].shape()[1], zero); });
     sums_at_ = reserve(std::ssize(row_offsets_) * (kFinishColumns + vectors * gemm_.lanes) * int64_t{sizeof(float)});
+    if (scheme.small_bytes) list_readers(patch_.value());
   }
 
  private:
-  void multiply_box(const Launch& launch, const Task& task, Product product, bool /*fresh*/,
+  void list_readers(const Patch& patch) {
+    const int64_t pitch = patch.position_step();
+    readers_ = {group_words_, pitch, {}, std::vector(patch.floats() / pitch, INT32_MAX)};
+    for (size_t k = 0; k < depth_offsets_.size(); k += group_words_)
+      readers_.taps.push_back(static_cast<int32_t>(depth_offsets_[k] / pitch));
+    for (int32_t row = 0; row < std::ssize(row_offsets_); ++row) readers_.rows[row_offsets_[row] / pitch] = row;
+    excess_count_at_ = reserve(sizeof(size_t));
+    excess_at_ = reserve(patch.floats() * int64_t{sizeof(Excess)});
+  }
+
+  // It stays with the patch that it was taken from.
+  std::span<const Excess> excess_of(const Product& product, bool fresh, std::byte* scratch) const {
+    if (small_bytes_ == nullptr) return {};
+    auto* list = reinterpret_cast<Excess*>(scratch + excess_at_);
+    auto& count = *reinterpret_cast<size_t*>(scratch + excess_count_at_);
+    if (fresh) count = small_bytes_->take_excess(const_cast<float*>(product.a), readers_, list);
+    return {list, count};
+  }
+
+  void multiply_box(const Launch& launch, const Task& task, Product product, bool fresh,
                     std::byte* scratch) const override {
+    const std::span<const Excess> excess = excess_of(product, fresh, scratch);
     const float* starts = floats(filters_.get()) + (panels_.back().before + panels_.back().width) * product.depth;
     for_each_run(task, kFinishColumns, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
       const int64_t pitch = round_up(region.columns, gemm_.lanes);
@@ -116,6 +150,7 @@ class ByteConv final : public BoxConv {
         product.columns = panel.width;
         product.sink = {floats(scratch + sums_at_) + (panel.channel - region.column), pitch};
         multiply_(product);
+        if (!excess.empty()) small_bytes_->add_excess(product, readers_, excess);
       }
       const float* bias = floats(launch.inputs[2]) + panels[0].filter;
       epilogues_[panels[0].output].finish_integers({floats(scratch + sums_at_), pitch, bias + filter_count_, bias},
@@ -123,10 +158,12 @@ class ByteConv final : public BoxConv {
     });
   }
 
+  const SmallByteKernels* small_bytes_;  // Null unless the scheme uses them.
   void (*multiply_)(const Product& product);
   int64_t filter_count_;
+  PatchReaders readers_;
   Memory filters_;
-  int64_t sums_at_;
+  int64_t sums_at_, excess_count_at_ = 0, excess_at_ = 0;
 };
 
 }  // namespace
@@ -138,15 +175,20 @@ std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, 
       machine.isa == Isa::kBaseline)
     return {};
   const GemmKernels& gemm = gemm_kernels(machine.isa);
-  const Scheme scheme =
+  const bool lacks_vnni = machine.isa == Isa::kAvx2 || machine.isa == Isa::kAvx512;
+  Scheme scheme =
       (step.inputs[0].dtype == DType::kInt8 ? scheme_for<int8_t> : scheme_for<uint8_t>)(machine.isa, conv.zero);
+  if (lacks_vnni && suits_small_bytes(step, *geometry)) {
+    scheme = scheme_of<uint8_t, uint8_t>(conv.zero);
+    scheme.small_bytes = true;
+  }
   std::vector<Tactic> tactics;
   const auto name = [&](std::string_view method, int vectors) {
     return fmt::format("{} {}x{}", method, gemm.tile_rows[vectors], vectors * gemm.lanes);
   };
   // Without VNNI a product needs a register of its own, which AVX2's widest tile does not leave.
   const std::vector<int> widths = tile_widths(step, gemm.lanes, machine.isa == Isa::kAvx2 ? 2 : gemm.max_vectors);
-  if (scheme.packing.channels == 2 && suits_byte_winograd(step, *geometry)) {
+  if (lacks_vnni && suits_byte_winograd(step, *geometry)) {
     for (const int vectors : widths) {
       if (!byte_winograd_may_pay(*geometry) && name("winograd int8", vectors) != query.wanted) continue;
       tactics.push_back({.name = name("winograd int8", vectors),
@@ -157,7 +199,7 @@ std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, 
     }
   }
   for (const int vectors : widths)
-    tactics.push_back({.name = name("int8", vectors),
+    tactics.push_back({.name = name(scheme.small_bytes ? "small int8" : "int8", vectors),
                        .packed_inputs = 1 << 1,
                        .prepare = [&machine, &step, geometry, vectors, scheme](WeightStore& weights) {
                          return std::make_shared<const ByteConv>(machine, step, *geometry, vectors, scheme, weights);

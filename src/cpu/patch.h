@@ -21,6 +21,7 @@ class Patch {
   Patch(Isa isa, const Geometry& geometry, int64_t height, int64_t width, const Packing& packing);
 
   int64_t floats() const { return floats_; }
+  int64_t position_step() const { return x_.pitch; }  // If the channels are adjacent, it divides every offset.
   int64_t channel_step() const { return channel_step_; }
   // An element lies at the sum of its pixel's, its tap's and its channel's offsets.
   int64_t pixel_offset(int64_t y, int64_t x) const;

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "backend/reference_tactic.h"
+#include "ir/ops/conv.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
 #include "support/tensors.h"
@@ -25,15 +26,17 @@ TEST(CpuBytes, AroundTheEdgesOfWordsAndTiles) {
   for (int64_t rows = 1; rows <= 17; ++rows)
     for (const int64_t filters : {8, 9, 16, 24, 33, 48, 64, 81})
       check(byte_step({{1, rows + 3, rows, 1}, filters, Window::unit(2)}, {kU8}));
-  for (const int64_t depth : {512, 513, 2100}) check(byte_step({{2, depth, 13, 9}, 67, Window::unit(2)}, {kI8}));
+  for (const int64_t depth : {512, 513, 2100})
+    for (const DType dtype : {kI8, kU8}) check(byte_step({{2, depth, 13, 9}, 67, Window::unit(2)}, {dtype}));
 }
 
 TEST(CpuBytes, PaddingStandsForTheZeroOfEitherType) {
-  for (const Quantizer& input : {Quantizer{kI8}, {kI8, 1, -77}, {kU8}, {kU8, 1, 201}})
+  for (const Quantizer& input : {Quantizer{kI8}, {kI8, 1, -77}, {kU8}, {kU8, 1, 40}, {kU8, 1, 201}})
     for (const Window& window : {Window::unit(2), square_window(3, 1, 1), square_window(3, 2, 1),
-                                 square_window(1, 2, 0), square_window(3, 2, 9, 9)})
+                                 square_window(1, 2, 0), square_window(1, 1, 2), square_window(3, 2, 9, 9)})
       for (const int64_t channels : {7, 32}) check(byte_step({{2, channels, 19, 22}, 19, window}, input));
   check(byte_step({{2, 5, 5, 6, 7}, 9, {{3, 2, 3}, {2, 1, 1}, {1, 2, 1}, {1, 0, 1}, {1, 1, 1}}}, {kU8, 1, 3}));
+  check(byte_step({{1, 6, 4, 333}, 9, square_window(3, 1, 1)}, {kU8}));
 }
 
 TEST(CpuBytes, WinogradAroundTheEdgesOfTilesAndBlocks) {
@@ -61,6 +64,36 @@ TEST(CpuBytes, WinogradIsExactAtTheLargestSums) {
                   std::vector<double>(100, -128.0 * 255 * 9 * channels))
             << tactic.name;
   }
+}
+
+TEST(CpuBytes, PairsOfProductsNeverSaturate) {
+  // Each pixel repeats one pair of inputs, and each filter one weight.
+  const std::vector<int64_t> levels = {0, 1, 2, 127, 128, 129, 254, 255};
+  const std::vector<int64_t> weights = {-128, 127};
+  constexpr int64_t kChannels = 38;
+  std::vector<int64_t> inputs;
+  std::vector<int64_t> filters;
+  std::vector<double> expected;
+  for (const int64_t weight : weights) filters.insert(filters.end(), kChannels, weight);
+  for (const int64_t even : levels) {
+    for (const int64_t odd : levels) {
+      for (int64_t c = 0; c < kChannels; ++c) inputs.push_back(c % 2 == 0 ? even : odd);
+      for (const int64_t weight : weights)
+        expected.push_back(static_cast<double>((even + odd) * weight * (kChannels / 2)));
+    }
+  }
+  const auto matrix = [](DType dtype, int64_t columns) {
+    return stored(dtype, {{1, columns, 8, 8}, {64 * columns, 1, 8 * columns, columns}});
+  };
+  const Step step =
+      make_step(Conv{Window::unit(2)},
+                {matrix(kU8, kChannels), constant(Tensor::from_integers({kI8, {2, kChannels, 1, 1}}, filters)),
+                 constant(Tensor::from_doubles({kF32, {2, 2}}, std::vector<double>{0, 0, 1, 1}))},
+                {matrix(kF32, 2)});
+  const Tensor input = Tensor::from_integers({kU8, {std::ssize(inputs)}}, inputs);
+  for (const std::unique_ptr<Target>& target : integer_targets())
+    for (const Tactic& tactic : target->tactics(step, {}))
+      EXPECT_EQ(run_tactic(*target, step, tactic, {{input}}).doubles(), expected) << tactic.name;
 }
 
 TEST(CpuBytes, StemsReadAnyLayout) {

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/small_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -28,7 +28,7 @@ constexpr int64_t kPartialFloats = 8192;  // Sums that wait for the next slab.
 constexpr int kMaxBurstLines = kLanes > 8 ? 32 : 16;  // More would wait for each other.
 constexpr int kLineBytes = 64;
 
-enum class Factors : uint8_t { kFloats, kBFloat16, kInt16, kWideBytes, kBytes };
+enum class Factors : uint8_t { kFloats, kBFloat16, kInt16, kWideBytes, kSmallBytes, kBytes };
 
 struct Slab {
   const float* a;
@@ -55,7 +55,7 @@ HWY_INLINE Vec multiply_add(Vec a, Vec b, Vec sum) {
   if constexpr (kFactors == Factors::kBytes) asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #endif
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  // The instruction that multiplies bytes without VNNI saturates.
+  if constexpr (kFactors == Factors::kSmallBytes) return add_small_products(a, b, sum);
   if constexpr (kFactors == Factors::kWideBytes) {
     Vec pair = a;
     asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(pair.raw) : "v"(a.raw), "v"(b.raw));
@@ -226,6 +226,7 @@ constexpr GemmKernels kKernels = {kLanes,
                                   kMultiply<Factors::kInt16>,
                                   kMultiply<Factors::kWideBytes, kIsAvx>,
                                   kMultiply<Factors::kBytes, kManyRegisters>,
+                                  kMultiply<Factors::kSmallBytes, kIsAvx>,
                                   multiply_dots};
 
 }  // namespace

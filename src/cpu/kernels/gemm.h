@@ -40,6 +40,7 @@ struct GemmKernels {
   // The bias and the sums are int32, and the sink only stores them, in whole vectors.
   void (*multiply_wide_bytes)(const Product& product);  // From Isa::kAvx2 on: pairs of int16.
   void (*multiply_bytes)(const Product& product);  // Fours: of int8 with Isa::kNeonDot, and with VNNI uint8 by int8.
+  void (*multiply_small_bytes)(const Product& product);  // From Isa::kAvx2 on: uint8 by int8. See small_bytes.h.
   // For a few columns, with vectors along the depth. A's rows are dense, and B is [columns][depth].
   void (*multiply_dots)(const Product& product);
 

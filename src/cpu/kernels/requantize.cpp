@@ -15,8 +15,33 @@ namespace {
 using Kind = Activation::Kind;
 
 constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
-constexpr hn::ScalableTag<uint32_t> kWords;
+using Integers = decltype(hn::Zero(kIntegers));
 constexpr float kByteRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
+
+// Saturates them to unsigned bytes, which it flips.
+template <int kVectors>
+HWY_INLINE void store_bytes(const Integers (&x)[kVectors], uint8_t flip, uint8_t* target) {
+  // NOLINTBEGIN(portability-simd-intrinsics): Highway 1.0 narrows one vector at a time.
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kVectors == 4) {
+    const __m512i mixed =
+        _mm512_packus_epi16(_mm512_packs_epi32(x[0].raw, x[1].raw), _mm512_packs_epi32(x[2].raw, x[3].raw));
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    return _mm512_storeu_si512(
+        target, _mm512_maskz_permutexvar_epi32(0xffff, order, mixed) ^ _mm512_set1_epi8(static_cast<char>(flip)));
+  }
+#elif HWY_TARGET == HWY_AVX2
+  if constexpr (kVectors == 4) {
+    const __m256i mixed =
+        _mm256_packus_epi16(_mm256_packs_epi32(x[0].raw, x[1].raw), _mm256_packs_epi32(x[2].raw, x[3].raw));
+    const __m256i ordered = _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), ordered ^ _mm256_set1_epi8(static_cast<char>(flip)));
+  }
+#endif
+  // NOLINTEND(portability-simd-intrinsics)
+  PLANISH_UNROLL for (int v = 0; v < kVectors; ++v)
+      hn::StoreU(hn::Xor(hn::DemoteTo(kBytes, x[v]), hn::Set(kBytes, flip)), kBytes, target + v * kLanes);
+}
 
 // Rows, with what their conversions need at hand.
 struct Stream {
@@ -24,15 +49,14 @@ struct Stream {
   int64_t pitch;
   bool bytes;
   uint8_t flip = 0;  // Makes a signed byte unsigned.
-  float scale = 1, inverse = 1, zero = 0, unsigned_zero = 0;
+  float scale = 1, inverse = 1, unsigned_zero = 0;
 
   explicit Stream(const Rows& rows) : data(rows.data), pitch(rows.pitch), bytes(rows.quantizer.has_value()) {
     if (!rows.quantizer) return;
     flip = static_cast<uint8_t>(rows.quantizer->lowest());
     scale = rows.quantizer->scale;
     inverse = 1 / scale;
-    zero = static_cast<float>(rows.quantizer->zero);
-    unsigned_zero = zero + static_cast<float>(flip);
+    unsigned_zero = static_cast<float>(rows.quantizer->zero + flip);
   }
 
   template <int kVectors>
@@ -64,11 +88,12 @@ struct Stream {
     }
     uint8_t part[kLanes];
     uint8_t* target = count < kLanes ? part : reinterpret_cast<uint8_t*>(data) + first;
-    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const Vec steps = hn::MulAdd(x[v], splat(inverse), splat(kByteRounder));
-      const Vec whole = clamped(steps, kByteRounder - unsigned_zero, kByteRounder - unsigned_zero + 255) + splat(zero);
-      hn::StoreU(hn::TruncateTo(kBytes, hn::BitCast(kWords, whole)), kBytes, target + v * kLanes);
+    Integers whole[kVectors];
+    PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) {  // The bits of floats that are not negative rise with them.
+      const Vec steps = larger(hn::MulAdd(x[v], splat(inverse), splat(kByteRounder)), splat(0));
+      whole[v] = hn::BitCast(kIntegers, steps) - hn::BitCast(kIntegers, splat(kByteRounder - unsigned_zero));
     }
+    store_bytes(whole, flip, target);
     if (count < kLanes) std::memcpy(data + first, part, count);
   }
 };
