@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 MODEL, PICTURE = EXAMPLES / "shapes.onnx", EXAMPLES / "shapes.png"
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="no ffmpeg")
 
 
 @pytest.fixture
@@ -158,6 +160,7 @@ def test_saved_pictures_are_not_sources_of_the_next_run(detect, tmp_path):
     assert 0 < changed.mean() < 0.2
 
 
+@needs_ffmpeg
 @pytest.mark.parametrize(
     ("kind", "options"), [("TIFF", {}), ("TIFF", {"compression": "tiff_lzw"}), ("WEBP", {"lossless": True})]
 )
@@ -168,6 +171,7 @@ def test_pictures_that_ffmpeg_decodes_are_turned_upright_too(kind, options, deco
     assert np.array_equal(decoded(encoded(image, kind, exif=exif, **options)), np.rot90(image, -1))
 
 
+@needs_ffmpeg
 def test_a_name_is_no_pattern_and_a_heic_photo_is_reported(detect, tmp_path):
     (tmp_path / "in").mkdir()
     small().save(tmp_path / "in/my%20dog.webp")

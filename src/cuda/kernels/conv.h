@@ -25,12 +25,18 @@ struct Image {
   i64 x, y, z, n, channel;
 };
 
+// A byte is 256 * (result * gain + shift), rounded with ties to even, brought into [0, 255], and XORed with `flips`.
+struct Rounding {
+  float gain, shift;
+  u32 flips;  // In each of its bytes.
+};
+
 // A channels-last output that holds channels [first, end) of the result.
 struct Part {
   u64 address;  // Where channel 0 would be.
   u32 pitch;    // In bytes.
   int first, end;
-  float gain, shift;  // For bytes: result * gain + shift is 0 for the lowest, and 1 for the highest.
+  Rounding rounding;  // For bytes.
 };
 
 constexpr int kMaxParts = 8;

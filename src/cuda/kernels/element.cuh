@@ -193,17 +193,13 @@ struct Vector {
   static constexpr u32 kSigns = kSame<T, i8> ? 0x80808080 : 0;
   u32 words[kWords];
 
-  // Bytes are given from 0 for the lowest to 1 for the highest.
   PLANISH_DEVICE static Vector of(const float (&values)[kCount]) {
+    static_assert(!kByte<T>);
     Vector vector;
 #pragma unroll
     for (int i = 0; i < kWords; ++i) {
       if constexpr (kNarrow<T>) {
         vector.words[i] = pack_pair<T>(values[2 * i], values[2 * i + 1]);
-      } else if constexpr (kByte<T>) {
-        const auto whole = [&](int byte) { return __float_as_uint(fmaf(values[4 * i + byte], 255, kWhole)); };
-        const u32 low = __byte_perm(whole(0), whole(1), 0x40), high = __byte_perm(whole(2), whole(3), 0x40);
-        vector.words[i] = __byte_perm(low, high, 0x5410) ^ kSigns;
       } else {
         vector.words[i] = __float_as_uint(values[i]);
       }

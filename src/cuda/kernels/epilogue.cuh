@@ -42,6 +42,18 @@ struct alignas(16) Biases<int> {
   }
 };
 
+// Four results as a word of bytes. A multiply-add saturates for nothing, but lets 256 through: that carries into bit
+// 15, which prmt then spreads over the byte.
+PLANISH_DEVICE u32 quantized(const float* results, const Rounding& rounding) {
+  const auto whole = [&](int i) {
+    return __float_as_uint(fmaf(__saturatef(fmaf(results[i], rounding.gain, rounding.shift)), 256, kWhole + 0x7f00));
+  };
+  const u32 low = __byte_perm(whole(0), whole(1), 0x5410), high = __byte_perm(whole(2), whole(3), 0x5410);
+  u32 carries;
+  asm("prmt.b32 %0, %1, %2, 0xfdb9;" : "=r"(carries) : "r"(low), "r"(high));
+  return (__byte_perm(low, high, 0x6420) | carries) ^ rounding.flips;
+}
+
 template <class Config, class = typename Config::Operands, class = typename Config::Parts>
 class Epilogue;
 
@@ -95,16 +107,20 @@ class Epilogue<Config, List<Operands...>, List<Parts...>> {
     const u64 address = part.address + u64(pixel.index) * part.pitch + channel * i64(sizeof(T));
     const bool reached = pixel.valid && (sizeof...(Parts) == 1 || channel >= part.first);
     const bool whole = !Config::kBounded || channel + kWidth <= part.end;
-    Sum values[kWidth];
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i)
-      values[i] = kByte<T> ? __saturatef(fmaf(results[i], part.gain, part.shift)) : results[i];
     const auto element = [&](int i) {
-      if constexpr (kByte<T>) return T(__float2int_rn(255 * values[i]) - (kSame<T, i8> ? 128 : 0));
-      return convert<T>(values[i]);
+      if constexpr (kByte<T>) {
+        const float alone[] = {float(results[i]), 0, 0, 0};
+        return T(quantized(alone, part.rounding));
+      }
+      return convert<T>(results[i]);
     };
-    if constexpr (kWidth > 1) {
-      Vector<T, kWidth>::of(values).store(address, reached && whole);
+    if constexpr (kWidth > 1 && kByte<T>) {
+      Vector<T, kWidth> bytes;
+#pragma unroll
+      for (int i = 0; i < kWidth / 4; ++i) bytes.words[i] = quantized(results + 4 * i, part.rounding);
+      bytes.store(address, reached && whole);
+    } else if constexpr (kWidth > 1) {
+      Vector<T, kWidth>::of(results).store(address, reached && whole);
     } else if (reached && whole) {
       *global<T>(address) = element(0);
     }

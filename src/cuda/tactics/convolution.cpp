@@ -37,6 +37,14 @@ Expr without_needless_relu(const Expr& expr, std::span<const Quantizer> quantize
   return shorter;
 }
 
+// An odd shift would send ties to odd steps, so then the bytes are counted down from the highest.
+Rounding rounding_of(const Quantizer& quantizer) {
+  const int zero = quantizer.zero - quantizer.lowest();
+  const int mirror = zero % 2 == 0 ? 0 : 255;
+  return {static_cast<float>((mirror == 0 ? 1 : -1) / (256.0 * quantizer.scale)),
+          static_cast<float>(zero ^ mirror) / 256, static_cast<u32>(mirror ^ -quantizer.lowest()) * 0x01010101U};
+}
+
 }  // namespace
 
 std::optional<Geometry> geometry_of(const Step& step) {
@@ -178,12 +186,8 @@ EpilogueParams EpilogueForm::params() const {
     const std::optional<int64_t> pitch = output.layout.pixel_pitch();
     PLANISH_ASSERT(pitch);
     const Quantizer quantizer = conv && !conv->quantizers.empty() ? conv->quantizers[i] : Quantizer{output.dtype};
-    params.parts[i] = {0,
-                       static_cast<u32>(*pitch * size_of(output.dtype)),
-                       first,
-                       first + static_cast<int>(output.shape()[1]),
-                       static_cast<float>(1 / (255.0 * quantizer.scale)),
-                       static_cast<float>(quantizer.zero - quantizer.lowest()) / 255};
+    params.parts[i] = {0, static_cast<u32>(*pitch * size_of(output.dtype)), first,
+                       first + static_cast<int>(output.shape()[1]), rounding_of(quantizer)};
     first = params.parts[i].end;
   }
   const Shape& shape = step_->outputs[0].shape();
