@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMinPixels = 64;
 constexpr int64_t kMinPixelsInPlace = 96;  // Threads that share such a box have no patch to fill twice.
 constexpr int64_t kMaxPixels = 192;
+constexpr int64_t kFewestPixels = 49;  // Where there would be fewer boxes than threads.
 static_assert(kMaxPixels * 3 / 2 <= RowKernel::kOverreadPixels);
 constexpr int64_t kKeptColumns = 256;  // Of the outputs, those that count against the cache.
 constexpr int64_t kFineness = 8;       // The most tasks, over Machine::wanted_tasks().
@@ -32,7 +33,7 @@ BoxConv::BoxConv(const Machine& machine, const Step& step, const Geometry& geome
   for (size_t i = 0; i < step.outputs.size(); ++i)
     epilogue_bytes =
         std::max(epilogue_bytes, epilogues_.emplace_back(machine.isa, step, conv.epilogue, i, 1).scratch_bytes());
-  reserve(epilogue_bytes);
+  reserve(std::max<int64_t>(epilogue_bytes, 1));  // takes_up() needs some.
 
   const std::optional<int64_t> pitch = step.inputs[0].layout.pixel_pitch();
   one_row_ = pitch && conv.window == Window::unit(conv.window.rank());
@@ -66,8 +67,10 @@ void BoxConv::cut_boxes(const Machine& machine, const Packing& packing, bool in_
   const int64_t read = g.channels * g.z.kernel * std::min(g.y.stride, g.y.kernel) * std::min(g.x.stride, g.x.kernel);
   const int64_t pixel_floats =
       read / packing.channels + std::min(panels_.back().before + panels_.back().width, kKeptColumns);
-  const int64_t pixels = std::clamp(machine.l2_bytes / 2 / (pixel_floats * int64_t{sizeof(float)}),
-                                    in_place ? kMinPixelsInPlace : kMinPixels, kMaxPixels);
+  int64_t pixels = std::clamp(machine.l2_bytes / 2 / (pixel_floats * int64_t{sizeof(float)}),
+                              in_place ? kMinPixelsInPlace : kMinPixels, kMaxPixels);
+  // Threads that share a box each fetch all of its input from the other cores, which is slower than fetching weights.
+  pixels = std::min(pixels, std::max(kFewestPixels, ceil_div(g.pixels(), machine.pool.threads())));
   if (g.x.output > pixels * 3 / 2) {
     width_ = round_up(even_piece(g.x.output, pixels), tile_rows);
   } else {
@@ -146,20 +149,43 @@ void BoxConv::run_rows(const Launch& launch, const Range& rows, std::byte* scrat
   }
 }
 
+void BoxConv::look_ahead_to_outputs(const Launch& launch, const Task& task, Lookahead& lookahead) const {
+  for_each_run(task, INT64_MAX, [&](std::span<const Panel> panels, const Epilogue::Region& region) {
+    epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
+  });
+}
+
+// A little ahead of the first panel, which goes down all the pixels for one slab of channels after the other.
+void BoxConv::look_ahead_in_place(const Task& task, Lookahead& lookahead) const {
+  constexpr int64_t kMostSlabs = 32;
+  constexpr int kLead = 4;  // Steps.
+  const int64_t depth = std::ssize(depth_offsets_);
+  const int64_t slab = round_up(ceil_div(depth, kMostSlabs), 2 * kBurstDepth);
+  const float* first = reinterpret_cast<const float*>(task.image) + task.x.begin * geometry_.x.step;
+  for (int64_t k = 0; k < depth; k += slab)
+    lookahead.add(first + k, geometry_.x.step, task.pixels, std::min(slab, depth - k));
+  lookahead.hurry(gemm_.steps(task.pixels, depth, task.panels[0].width));
+  for (int step = 0; step < kLead; ++step) lookahead.step();
+}
+
 void BoxConv::run_task(const Launch& launch, int64_t index, std::byte* scratch) const {
-  // It fetches its share of the next box's input, and the next task's outputs.
+  const Task task = task_at(launch, index);
   Lookahead lookahead;
-  if (index + chunks_ < tasks()) {
+  // Nothing was fetched for a thread's first task, and most of what it reads lies in the caches of other cores.
+  if (is_first_task(scratch)) {
+    if (!patch_) look_ahead_in_place(task, lookahead);
+    look_ahead_to_outputs(launch, task, lookahead);
+  }
+  // It fetches its share of the next box's input, and the next task's outputs, unless they are another thread's.
+  if (index + chunks_ < tasks() && go_together(index, (index / chunks_ + 1) * chunks_)) {
     const Task next = task_at(launch, index + chunks_);
     const auto share = [&](int64_t done) { return next.x.begin + next.x.size() * done / chunks_; };
     look_ahead(geometry_, next.image, next.y, {share(index % chunks_), share(index % chunks_ + 1)}, lookahead);
   }
-  if (index + 1 < tasks())
-    for_each_run(task_at(launch, index + 1), INT64_MAX,
-                 [&](std::span<const Panel> panels, const Epilogue::Region& region) {
-                   epilogues_[panels[0].output].look_ahead(launch, region, lookahead);
-                 });
-  multiply(launch, task_at(launch, index), lookahead, patch_ && takes_up(scratch, index / chunks_), scratch);
+  if (index + 1 < tasks() && go_together(index, index + 1))
+    look_ahead_to_outputs(launch, task_at(launch, index + 1), lookahead);
+  const bool fresh = takes_up(scratch, index / chunks_);
+  multiply(launch, task, lookahead, fresh && patch_, scratch);
 }
 
 }  // namespace planish::cpu

@@ -62,6 +62,8 @@ class BoxConv : public RowKernel {
                std::span<const Panel> panels) const;
   void multiply(const Launch& launch, const Task& task, Lookahead& lookahead, bool fresh, std::byte* scratch) const;
   Task task_at(const Launch& launch, int64_t index) const;
+  void look_ahead_to_outputs(const Launch& launch, const Task& task, Lookahead& lookahead) const;
+  void look_ahead_in_place(const Task& task, Lookahead& lookahead) const;
   void run_task(const Launch& launch, int64_t index, std::byte* scratch) const final;
 
   Geometry geometry_;

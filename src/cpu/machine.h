@@ -42,6 +42,11 @@ class TaskKernel : public Kernel {
 
   // For tasks that leave something in their scratch for the next: whether this thread's last one left anything else.
   static bool takes_up(std::byte* scratch, int64_t thing) { return std::exchange(held(scratch), thing) != thing; }
+  static bool is_first_task(std::byte* scratch) { return held(scratch) < 0; }  // Of this thread; ask before takes_up().
+  // Whether one thread takes both, unless it falls behind.
+  bool go_together(int64_t task, int64_t later) const {
+    return task * threads() / tasks_ == later * threads() / tasks_;
+  }
   virtual void run_task(const Launch& launch, int64_t task, std::byte* scratch) const = 0;
 
  private:

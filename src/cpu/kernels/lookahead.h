@@ -1,6 +1,7 @@
 // Fetches what the next task will touch, a few cache lines at a time, while this one computes.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -21,8 +22,10 @@ class Lookahead {
     lines_ += rows * ((columns * element_bytes + kLine - 1) / kLine);
   }
 
-  // Spreads all that was added over this many steps.
-  void pace(int64_t steps) { rate_ = lines_ / steps + 1; }
+  // Spreads all that was added over this many steps at most.
+  void pace(int64_t steps) { rate_ = std::max(urgent_rate_, lines_ / steps + 1); }
+  // What was added so far is wanted sooner, within this many steps.
+  void hurry(int64_t steps) { urgent_rate_ = rate_ = lines_ / steps + 1; }
 
   void step() {
     for (int64_t left = rate_; left > 0 && next_ < size_;) {
@@ -50,6 +53,7 @@ class Lookahead {
   int64_t column_ = 0;
   int64_t lines_ = 0;
   int64_t rate_ = 0;
+  int64_t urgent_rate_ = 0;
 };
 
 }  // namespace planish::cpu
