@@ -70,7 +70,8 @@ TEST(CpuBytes, PairsOfProductsNeverSaturate) {
   // Each pixel repeats one pair of inputs, and each filter one weight.
   const std::vector<int64_t> levels = {0, 1, 2, 127, 128, 129, 254, 255};
   const std::vector<int64_t> weights = {-128, 127};
-  constexpr int64_t kChannels = 38;
+  constexpr int64_t kPairs = 19;
+  constexpr int64_t kChannels = 2 * kPairs;
   std::vector<int64_t> inputs;
   std::vector<int64_t> filters;
   std::vector<double> expected;
@@ -78,8 +79,7 @@ TEST(CpuBytes, PairsOfProductsNeverSaturate) {
   for (const int64_t even : levels) {
     for (const int64_t odd : levels) {
       for (int64_t c = 0; c < kChannels; ++c) inputs.push_back(c % 2 == 0 ? even : odd);
-      for (const int64_t weight : weights)
-        expected.push_back(static_cast<double>((even + odd) * weight * (kChannels / 2)));
+      for (const int64_t weight : weights) expected.push_back(static_cast<double>((even + odd) * weight * kPairs));
     }
   }
   const auto matrix = [](DType dtype, int64_t columns) {
