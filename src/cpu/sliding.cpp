@@ -45,6 +45,13 @@ std::vector<Span> spans_of(const WindowAxis& axis) {
   return spans;
 }
 
+// As span_at(), without its divisions.
+Span span_in(const std::vector<Span>& spans, int64_t index) {
+  Span span = *std::ranges::upper_bound(spans, index, {}, [](const Span& one) { return one.outputs.end; });
+  span.outputs = {index, index + 1};
+  return span;
+}
+
 // A task is a row of the output, or a piece of a long one.
 class SlidingKernel final : public RowKernel {
  public:
@@ -56,6 +63,8 @@ class SlidingKernel final : public RowKernel {
         filters_(std::move(filters)),
         epilogue_(machine.isa, step, pool_ ? std::nullopt : step.op.as<Conv>()->epilogue, 0, 1),
         spans_(spans_of(geometry.x)),
+        y_spans_(spans_of(geometry.y)),
+        z_spans_(spans_of(geometry.z)),
         pieces_(ceil_div(geometry.x.output, kTaskPixels)) {
     const StencilKernels& kernels = stencil_kernels(machine.isa);
     kernel_ = !pool_ ? kernels.convolve : pool_->kind == Pool::Kind::kMax ? kernels.maximum : kernels.blend;
@@ -77,8 +86,8 @@ class SlidingKernel final : public RowKernel {
     const int64_t row = task / pieces_;
     const int64_t first = task % pieces_ * kTaskPixels;
     const int64_t end = std::min(first + kTaskPixels, g.x.output);
-    const Span y = span_at(g.y, row % g.y.output);
-    const Span z = span_at(g.z, row / g.y.output % g.z.output);
+    const Span y = span_in(y_spans_, row % g.y.output);
+    const Span z = span_in(z_spans_, row / g.y.output % g.z.output);
     const float* image = floats(launch.inputs[0]) + row / g.y.output / g.z.output * g.image_step;
     const Sink sink = epilogue_.sink(launch, row * g.x.output + first, 0);
     auto x = std::ranges::lower_bound(spans_, first, {}, [](const Span& span) { return span.outputs.begin; });
@@ -126,7 +135,7 @@ class SlidingKernel final : public RowKernel {
   const Pool* pool_;  // Null for a convolution.
   Memory filters_;
   Epilogue epilogue_;
-  std::vector<Span> spans_;
+  std::vector<Span> spans_, y_spans_, z_spans_;
   int64_t pieces_;  // Of a row.
   StencilKernel kernel_;
   int64_t taps_at_;
