@@ -29,11 +29,8 @@ BoxConv::BoxConv(const Machine& machine, const Step& step, const Geometry& geome
       geometry_(geometry),
       row_pixels_(geometry.x.output) {
   const Conv& conv = *step.op.as<Conv>();
-  int64_t epilogue_bytes = 0;
-  for (size_t i = 0; i < step.outputs.size(); ++i)
-    epilogue_bytes =
-        std::max(epilogue_bytes, epilogues_.emplace_back(machine.isa, step, conv.epilogue, i, 1).scratch_bytes());
-  reserve(std::max<int64_t>(epilogue_bytes, 1));  // takes_up() needs some.
+  epilogues_ = conv_epilogues(machine.isa, step);
+  reserve(std::max<int64_t>(most_scratch_bytes(epilogues_), 1));  // takes_up() needs some.
 
   const std::optional<int64_t> pitch = step.inputs[0].layout.pixel_pitch();
   one_row_ = pitch && conv.window == Window::unit(conv.window.rank());

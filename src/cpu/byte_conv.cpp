@@ -74,7 +74,9 @@ struct Scheme {
   int shift;
   Packing packing;
   decltype(&pack_weights<int8_t>) pack;
-  bool small_bytes = false;
+  decltype(&GemmKernels::multiply_bytes) multiply;
+
+  bool small_bytes() const { return multiply == &GemmKernels::multiply_small_bytes; }
 };
 
 template <class Byte, class Factor>
@@ -83,7 +85,8 @@ Scheme scheme_of(int zero) {
   padding.fill(static_cast<Factor>(zero + kShift<Byte, Factor>));
   return {kShift<Byte, Factor>,
           {std::ssize(padding), pack_inputs<Byte, Factor>, std::bit_cast<uint32_t>(padding)},
-          pack_weights<std::make_signed_t<Factor>>};
+          pack_weights<std::make_signed_t<Factor>>,
+          sizeof(Factor) == 1 ? &GemmKernels::multiply_bytes : &GemmKernels::multiply_wide_bytes};
 }
 
 template <class Byte>
@@ -105,17 +108,15 @@ class ByteConv final : public BoxConv {
   ByteConv(const Machine& machine, const Step& step, const Geometry& geometry, int vectors, const Scheme& scheme,
            WeightStore& weights)
       : BoxConv(machine, step, geometry, vectors, scheme.packing),
-        small_bytes_(scheme.small_bytes ? &small_byte_kernels(machine.isa) : nullptr),
-        multiply_(scheme.small_bytes             ? gemm_.multiply_small_bytes
-                  : scheme.packing.channels == 4 ? gemm_.multiply_bytes
-                                                 : gemm_.multiply_wide_bytes),
+        small_bytes_(scheme.small_bytes() ? &small_byte_kernels(machine.isa) : nullptr),
+        multiply_(gemm_.*scheme.multiply),
         filter_count_(step.inputs[1].shape()[0]) {
     const int zero = step.op.as<Conv>()->zero + scheme.shift;
     filters_ = derived_filters(
         weights, step, panels_, fmt::format("{} to a word, less {}", scheme.packing.channels, zero),
         [&](const Tensor& taps) { return scheme.pack(taps, panels_, step.inputs[1].shape()[1], zero); });
     sums_at_ = reserve(std::ssize(row_offsets_) * (kFinishColumns + vectors * gemm_.lanes) * int64_t{sizeof(float)});
-    if (scheme.small_bytes) list_readers(patch_.value());
+    if (scheme.small_bytes()) list_readers(patch_.value());
   }
 
  private:
@@ -180,7 +181,7 @@ std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, 
       (step.inputs[0].dtype == DType::kInt8 ? scheme_for<int8_t> : scheme_for<uint8_t>)(machine.isa, conv.zero);
   if (lacks_vnni && suits_small_bytes(step, *geometry)) {
     scheme = scheme_of<uint8_t, uint8_t>(conv.zero);
-    scheme.small_bytes = true;
+    scheme.multiply = &GemmKernels::multiply_small_bytes;
   }
   std::vector<Tactic> tactics;
   const auto name = [&](std::string_view method, int vectors) {
@@ -199,7 +200,7 @@ std::vector<Tactic> byte_conv_tactics(const Machine& machine, const Step& step, 
     }
   }
   for (const int vectors : widths)
-    tactics.push_back({.name = name(scheme.small_bytes ? "small int8" : "int8", vectors),
+    tactics.push_back({.name = name(scheme.small_bytes() ? "small int8" : "int8", vectors),
                        .packed_inputs = 1 << 1,
                        .prepare = [&machine, &step, geometry, vectors, scheme](WeightStore& weights) {
                          return std::make_shared<const ByteConv>(machine, step, *geometry, vectors, scheme, weights);

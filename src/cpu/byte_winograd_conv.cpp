@@ -64,12 +64,8 @@ class ByteWinogradConv final : public TaskKernel {
         depth_offsets_(geometry.channels / 2) {
     filters_ = derived_filters(weights, step, panels_, fmt::format("{} points of bytes", scheme_.points),
                                [&](const Tensor& taps) { return pack_points(taps, panels_, scheme_); });
-    int64_t epilogue_bytes = 0;
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
-      const Epilogue& epilogue = epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
-      epilogue_bytes = std::max(epilogue_bytes, epilogue.scratch_bytes());
-    }
-    reserve(epilogue_bytes);
+    epilogues_ = conv_epilogues(machine.isa, step);
+    reserve(most_scratch_bytes(epilogues_));
 
     const int64_t points = scheme_.points * scheme_.points;
     const int64_t depth = std::ssize(depth_offsets_);
@@ -108,12 +104,7 @@ class ByteWinogradConv final : public TaskKernel {
       const Panel& panel = panels_[i];
       // Each panel fetches its share of the next block's input.
       Lookahead lookahead;
-      const auto share = [&](size_t done) {
-        return std::min<int64_t>(tiles_.count(), tiles.end + block_tiles_ * done / panels_.size());
-      };
-      tiles_.for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
-        look_ahead(geometry_, launch.inputs[0] + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
-      });
+      tiles_.look_ahead_to_input(launch.inputs[0], tiles.end, block_tiles_, i, panels_.size(), lookahead);
       multiply(panel, tiles.size(), lookahead, scratch);
       const Panel& head = panels_[unfinished];
       scheme_.transform_output({reinterpret_cast<int32_t*>(scratch + sums_at_), sums_step_, tiles.size(), panel.width,

@@ -130,4 +130,16 @@ void Epilogue::interpret(const Block* sums, const Launch& launch, const Region& 
   }
 }
 
+std::vector<Epilogue> conv_epilogues(Isa isa, const Step& step) {
+  std::vector<Epilogue> epilogues;
+  epilogues.reserve(step.outputs.size());
+  for (size_t i = 0; i < step.outputs.size(); ++i)
+    epilogues.emplace_back(isa, step, step.op.as<Conv>()->epilogue, i, 1);
+  return epilogues;
+}
+
+int64_t most_scratch_bytes(std::span<const Epilogue> epilogues) {
+  return std::ranges::max_element(epilogues, {}, &Epilogue::scratch_bytes)->scratch_bytes();
+}
+
 }  // namespace planish::cpu

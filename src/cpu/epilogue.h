@@ -50,4 +50,8 @@ class Epilogue {
   std::optional<Program> program_;
 };
 
+// One for each output of a Conv.
+std::vector<Epilogue> conv_epilogues(Isa isa, const Step& step);
+int64_t most_scratch_bytes(std::span<const Epilogue> epilogues);
+
 }  // namespace planish::cpu

@@ -43,8 +43,7 @@ class WinogradConv final : public TaskKernel {
       filters_ = keeps_ ? winograd_filters(weights, step, panels_, scheme_) : packed_filters(weights, step, panels_);
     }
     const int64_t depth = integers ? integers_->depth() : geometry.channels;
-    for (size_t i = 0; i < step.outputs.size(); ++i)
-      epilogues_.emplace_back(machine.isa, step, step.op.as<Conv>()->epilogue, i, 1);
+    epilogues_ = conv_epilogues(machine.isa, step);
     const int64_t tile_rows = gemm_.tile_rows[panels_[0].width / gemm_.lanes];
     // Threads that share a block each transform its input, so give each its own if that costs no transforms of filters.
     const int64_t most = keeps_
@@ -64,7 +63,7 @@ class WinogradConv final : public TaskKernel {
     input_step_ = staggered(round_up(block_tiles_, tile_rows) * channels);
     sums_step_ = staggered(block_tiles_ * width);
     filter_step_ = staggered(geometry.channels * width);
-    reserve(epilogues_[0].scratch_bytes());
+    reserve(most_scratch_bytes(epilogues_));
     input_at_ = reserve(points * input_step_ * kFloatBytes);
     sums_at_ = reserve(scheme_.sums * scheme_.sums * sums_step_ * kFloatBytes);
     filters_at_ = reserve(keeps_ ? 0 : kFilterPoints * filter_step_ * kFloatBytes);
@@ -102,12 +101,7 @@ class WinogradConv final : public TaskKernel {
           epilogues_[panel.output].look_ahead(launch, region, lookahead);
         });
       });
-      const auto share = [&](size_t done) {
-        return std::min<int64_t>(tiles_.count(), tiles.end + block_tiles_ * done / panels_.size());
-      };
-      tiles_.for_each_strip({share(i), share(i + 1)}, [&](const Strip& strip) {
-        look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
-      });
+      tiles_.look_ahead_to_input(input, tiles.end, block_tiles_, i, panels_.size(), lookahead);
       if (!keeps_ && i + 1 < panels_.size())
         lookahead.add(filters_of(panels_[i + 1]), 0, 1, kWinogradTaps * geometry_.channels * panels_[i + 1].width);
       multiply(panel, tiles.size(), lookahead, scratch);

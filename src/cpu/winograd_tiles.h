@@ -53,6 +53,16 @@ class WinogradTiles {
       visit(Epilogue::Region{strip.pixel + y * geometry_.x.output, strip.x.size(), column, columns});
   }
 
+  // Adds one of so many shares of what the `size` tiles from `first` on read.
+  template <class T>
+  void look_ahead_to_input(const T* input, int64_t first, int64_t size, size_t share, size_t shares,
+                           Lookahead& lookahead) const {
+    const auto start = [&](size_t done) { return std::min<int64_t>(count(), first + size * done / shares); };
+    for_each_strip({start(share), start(share + 1)}, [&](const Strip& strip) {
+      look_ahead(geometry_, input + strip.image * geometry_.image_step, strip.y, strip.x, lookahead);
+    });
+  }
+
   // Calls visit(tile's place in the range), once `pixels`, each moved by `shift`, are the square that the tile reads.
   template <class T, class Visit>
   void for_each_input(const Range& tiles, const T* input, const T* padding, int64_t side, const T** pixels,

@@ -22,6 +22,19 @@ void check(const Step& step) {
   }
 }
 
+// The first tactic has that name, and gives the reference's very bytes over their whole range.
+void expect_exact(const Step& step, std::string_view name) {
+  std::vector<Tensor> values;
+  for (const Operand& operand : step.inputs)
+    values.push_back(random_tensor({kF32, {operand.layout.end()}}, values.size(), 128).cast(operand.dtype));
+  for (const std::unique_ptr<Target>& target : integer_targets()) {
+    const Tactic tactic = target->tactics(step, {})[0];
+    EXPECT_EQ(tactic.name, name);
+    EXPECT_EQ(run_tactic(*target, step, tactic, values).integers(),
+              run_tactic(*target, step, reference_tactic(step), values).integers());
+  }
+}
+
 TEST(CpuBytes, AroundTheEdgesOfWordsAndTiles) {
   for (int64_t rows = 1; rows <= 17; ++rows)
     for (const int64_t filters : {8, 9, 16, 24, 33, 48, 64, 81})
@@ -135,16 +148,7 @@ TEST(CpuBytes, ExpressionsAsTables) {
       for (const Operand& first : {pixels(kI8, shape), strided(kI8, shape, {0, 1, 2, 3})}) {
         std::vector<Operand> operands = {first, pixels(kU8, shape)};
         operands.resize(inputs);
-        const Step step = make_step(Pointwise{builder.finish(to.quantize(sum))}, operands, {pixels(kU8, shape)});
-        std::vector<Tensor> values;
-        for (const Operand& operand : operands)
-          values.push_back(random_tensor({kF32, {operand.layout.end()}}, values.size(), 128).cast(operand.dtype));
-        for (const std::unique_ptr<Target>& target : integer_targets()) {
-          const Tactic table = target->tactics(step, {})[0];
-          EXPECT_EQ(table.name, "table");
-          EXPECT_EQ(run_tactic(*target, step, table, values).integers(),
-                    run_tactic(*target, step, reference_tactic(step), values).integers());
-        }
+        expect_exact(make_step(Pointwise{builder.finish(to.quantize(sum))}, operands, {pixels(kU8, shape)}), "table");
       }
     }
   }
@@ -160,16 +164,7 @@ TEST(CpuBytes, SumsOfTwoTensors) {
       const Pointwise op = {builder.finish(result.quantize(clamps ? minimum(maximum(sum, 0), 6) : sum))};
       for (const int64_t channels : {17, 64, 129}) {
         const Shape shape = {2, channels, 9, 11};
-        const Step step = make_step(op, {pixels(kI8, shape, 16), pixels(kU8, shape)}, {pixels(result.dtype, shape)});
-        std::vector<Tensor> values;
-        for (const Operand& operand : step.inputs)
-          values.push_back(random_tensor({kF32, {operand.layout.end()}}, values.size(), 128).cast(operand.dtype));
-        for (const std::unique_ptr<Target>& target : integer_targets()) {
-          const Tactic tactic = target->tactics(step, {})[0];
-          EXPECT_EQ(tactic.name, "sum");
-          EXPECT_EQ(run_tactic(*target, step, tactic, values).integers(),
-                    run_tactic(*target, step, reference_tactic(step), values).integers());
-        }
+        expect_exact(make_step(op, {pixels(kI8, shape, 16), pixels(kU8, shape)}, {pixels(result.dtype, shape)}), "sum");
       }
     }
   }

@@ -14,7 +14,6 @@ namespace {
 constexpr hn::CappedTag<int16_t, ByteWinograd::kChannelRun> kShorts;
 constexpr hn::Rebind<uint8_t, std::remove_const_t<decltype(kShorts)>> kBytes;
 using Shorts = decltype(hn::Zero(kShorts));
-using Integers = decltype(hn::Zero(kIntegers));
 
 // F(2, 3), with the filters doubled to keep them whole: 4 products for 6.
 struct StrideOne {

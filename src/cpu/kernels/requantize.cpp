@@ -15,7 +15,6 @@ namespace {
 using Kind = Activation::Kind;
 
 constexpr hn::Rebind<uint8_t, hn::ScalableTag<float>> kBytes;
-using Integers = decltype(hn::Zero(kIntegers));
 constexpr float kByteRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
 
 // Saturates them to unsigned bytes, which it flips.

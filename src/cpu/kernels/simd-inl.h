@@ -25,6 +25,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 inline constexpr hn::ScalableTag<float> kFloats;
 inline constexpr hn::ScalableTag<int32_t> kIntegers;
 using Vec = decltype(hn::Zero(kFloats));
+using Integers = decltype(hn::Zero(kIntegers));
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr bool kIsAvx = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
