@@ -78,10 +78,7 @@ Step chain_of(std::vector<Step> links) {
 }
 
 void join_chains(std::vector<Step>& steps, int first_private) {
-  std::map<int, int> uses;  // By buffer.
-  for (const Step& step : steps)
-    for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs})
-      for (const Operand& operand : *operands) ++uses[operand.buffer];
+  std::map<int, int> uses = buffer_uses(steps);
   const auto only_feeds = [&](const Step& step, const Step& next) {
     const Operand& result = step.outputs[0];
     return result.buffer >= first_private && uses[result.buffer] == 2 && next.inputs[0].buffer == result.buffer &&

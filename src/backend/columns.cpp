@@ -85,32 +85,48 @@ std::optional<Step> joined(std::span<const Step* const> parts) {
     }
     const Term own = builder.inline_expr(parts[i]->op.as<Pointwise>()->expr, terms);
     result = result ? select(owner < static_cast<double>(i), *result, own) : own;
-    for (const std::string& origin : parts[i]->origins)
-      if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);
+    add_origins(step, *parts[i]);
   }
   step.op = Pointwise{builder.finish(*result)};
   return step;
 }
 
+// Where the parts are that share a source with steps[first] and can wait for the last of them.
+std::vector<size_t> parts_from(std::span<const std::optional<Step>> steps, size_t first) {
+  constexpr size_t kReach = 64;
+  const Step& leader = steps[first].value();
+  if (!is_part(leader)) return {};
+  const int written = leader.outputs[0].buffer;
+  std::vector<size_t> places;
+  for (size_t i = first; i < std::min(steps.size(), first + kReach) && places.size() < kMostParts; ++i) {
+    if (!steps[i]) continue;
+    const Step& step = *steps[i];
+    if (std::ranges::count(step.inputs, written, &Operand::buffer) > 0) break;
+    if (is_part(step) && step.outputs[0].buffer == written && source_of(step)->buffer == source_of(leader)->buffer)
+      places.push_back(i);
+  }
+  return places;
+}
+
 }  // namespace
 
 void join_columns(std::vector<Step>& steps) {
-  std::vector<Step> kept;
-  for (size_t first = 0; first < steps.size();) {
+  std::vector<std::optional<Step>> left(std::make_move_iterator(steps.begin()), std::make_move_iterator(steps.end()));
+  steps.clear();
+  for (size_t first = 0; first < left.size(); ++first) {
+    if (!left[first]) continue;
+    const std::vector<size_t> places = parts_from(left, first);
     std::vector<const Step*> parts;
-    const auto belongs = [&](const Step& step) {
-      const int written = steps[first].outputs[0].buffer;
-      return is_part(step) && step.outputs[0].buffer == written && source_of(step)->buffer != written &&
-             source_of(step)->buffer == source_of(steps[first])->buffer;
-    };
-    for (size_t i = first; i < steps.size() && parts.size() < kMostParts && belongs(steps[i]); ++i)
-      parts.push_back(&steps[i]);
+    parts.reserve(places.size());
+    for (const size_t place : places) parts.push_back(&left[place].value());
     std::ranges::sort(parts, {}, [](const Step* part) { return part->outputs[0].layout.offset; });
-    std::optional<Step> whole = parts.size() > 1 ? joined(parts) : std::nullopt;
-    kept.push_back(std::move(whole ? *whole : steps[first]));
-    first += whole ? parts.size() : 1;
+    if (std::optional<Step> whole = parts.size() > 1 ? joined(parts) : std::nullopt) {
+      for (const size_t place : places) left[place].reset();
+      left[places.back()] = std::move(whole);
+    } else {
+      steps.push_back(std::move(left[first].value()));
+    }
   }
-  steps = std::move(kept);
 }
 
 }  // namespace planish

@@ -1,5 +1,7 @@
 #include "backend/step.h"
 
+#include <algorithm>
+
 #include "backend/chain.h"
 #include "ir/ops/attention.h"
 #include "ir/ops/conv.h"
@@ -50,6 +52,19 @@ int64_t bytes_moved(const Step& step) {
     }
   }
   return total;
+}
+
+std::map<int, int> buffer_uses(std::span<const Step> steps) {
+  std::map<int, int> uses;
+  for (const Step& step : steps)
+    for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs})
+      for (const Operand& operand : *operands) ++uses[operand.buffer];
+  return uses;
+}
+
+void add_origins(Step& step, const Step& part) {
+  for (const std::string& origin : part.origins)
+    if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);
 }
 
 }  // namespace planish

@@ -1,6 +1,8 @@
 // One fused op with its operands laid out in memory: what a target is asked to run.
 #pragma once
 
+#include <map>
+
 #include "backend/precision.h"
 #include "ir/constant.h"
 #include "ir/expr.h"
@@ -31,7 +33,8 @@ struct Operand {
 //   are multiples of TargetTraits::pixel_alignment. A Conv's input has the precision's activation_type(), and its
 //   outputs that type or float32. The exception is a stem, a Conv with one group and at most kStemChannels input
 //   channels: it reads any layout, of that type or float32. Constant weights and biases are dense.
-//   Integers, in or out, come only as TargetTraits::integers allows.
+//   Integers, in or out, come only as TargetTraits::integers allows, and a `row_width` only with `writes_rows`. Then
+//   the window has at most two axes, and the output and the operands are float32, at any offsets that fit an int.
 // - Epilogue operands are already broadcast to the result's shape, and have any strides.
 // - Pointwise: all operands have one shape, of rank at most kMaxLoopRank once simplified(), and any strides. Every
 //   copy, cast and transposition is one of these.
@@ -55,5 +58,9 @@ std::string signature(const Step& step);
 // The least work a step takes.
 int64_t flops(const Step& step);
 int64_t bytes_moved(const Step& step);
+
+// For rules that join steps: how many operands lie in each buffer, and crediting a step with the nodes of a part.
+std::map<int, int> buffer_uses(std::span<const Step> steps);
+void add_origins(Step& step, const Step& part);
 
 }  // namespace planish

@@ -18,6 +18,7 @@ struct TargetTraits {
   bool host_memory = false;     // Whether the host can dereference its addresses.
   bool stores_narrow = true;    // If not, activations stay float32 at any precision, and kernels round what they read.
   bool runs_chains = false;     // Of backend/chain.h.
+  bool writes_rows = false;     // Its convolutions do: see backend/row_conv.h.
   IntegerSupport integers;
   bool absent = false;  // It is not in this machine: kernels are chosen and compiled for it, and never tried.
   int cuda_major = 0;   // Its driver loads binaries from compilers up to this major version of CUDA.

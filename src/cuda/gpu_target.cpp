@@ -12,6 +12,7 @@ TargetTraits traits_of(const Gpu& gpu, const std::string& name, std::string devi
           .kind = gpu.kind(),
           .model = fmt::format("{} {} with {} SMs", gpu.kind(), name, gpu.sms),
           .pixel_alignment = 16,
+          .writes_rows = gpu.has_wgmma(),
           .integers = {.convs = gpu.capability >= 75, .ends_float_convs = true},
           .absent = gpu.absent,
           .cuda_major = gpu.real_driver_version / 1000};

@@ -6,6 +6,7 @@
 #include "backend/candidates.h"
 #include "backend/chain.h"
 #include "backend/columns.h"
+#include "backend/row_conv.h"
 #include "backend/runner.h"
 #include "backend/step_tuner.h"
 #include "base/log.h"
@@ -82,6 +83,7 @@ Schedule Planner::schedule(Graph graph) const {
     if (target_.traits().runs_chains && !session_->workspace) join_chains(schedule.steps, schedule.boundary_buffers());
     // A CPU's cache joins them by itself, and its interpreter would pay for every part.
     if (!target_.traits().host_memory) join_columns(schedule.steps);
+    if (target_.traits().writes_rows) join_row_convs(schedule.steps, schedule.boundary_buffers());
   });
 }
 

@@ -1,5 +1,6 @@
 // Rewrites that join pointwise expressions to each other and to matrix ops.
 #include "ir/ops/pointwise.h"
+#include "ir/epilogue.h"
 
 #include "ir/build.h"
 #include "ir/ops/concat.h"
@@ -39,21 +40,6 @@ std::optional<Layout> view_of_operand(const Layout& layout, const Value* x, cons
     for (int axis = 0; axis < picked->rank(); ++axis)
       if (picked->strides[axis] == 0) picked->shape[axis] = 1;
   return picked;
-}
-
-// Whether an expression can turn a rounding error in input 0 into any error at all, at a jump or a pole. Tactics sum in
-// different orders, so with such an epilogue the tuner could not tell a right one from a wrong one.
-bool magnifies_rounding(const Expr& expr) {
-  return std::any_of(expr.code.begin(), expr.code.end(), [&](const Instruction& step) {
-    if (step.fn == Fn::kDiv) {
-      const Instruction& divisor = expr.code[step.operands[1]];
-      return divisor.fn != Fn::kConstant && (divisor.fn != Fn::kInput || divisor.integer == 0);
-    }
-    constexpr Fn kTouchy[] = {Fn::kSign,  Fn::kFloor, Fn::kCeil, Fn::kRound, Fn::kSqrt, Fn::kLog,
-                              Fn::kSin,   Fn::kCos,   Fn::kTan,  Fn::kAsin,  Fn::kAcos, Fn::kAcosh,
-                              Fn::kAtanh, Fn::kRem,   Fn::kMod,  Fn::kPow,   Fn::kEqual};
-    return std::find(std::begin(kTouchy), std::end(kTouchy), step.fn) != std::end(kTouchy);
-  });
 }
 
 }  // namespace

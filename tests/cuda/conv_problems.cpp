@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <numeric>
+
+#include "ir/ops/conv.h"
 #include "ir/ops/matmul.h"
 #include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
@@ -52,6 +56,28 @@ Step raw_stem(const ConvCase& problem, Precision precision = Precision::kFp16) {
   return reading(conv_step(problem, precision), kFloat, Layout::dense(problem.input));
 }
 
+// As a detector's head: [N,rows,...,width] in a larger tensor, with a factor for each column and a term for each pixel.
+Step in_rows(Step step, int64_t width, bool decodes = true) {
+  Conv conv = *step.op.as<Conv>();
+  conv.row_width = width;
+  const Shape shape = conv.as_rows(step.outputs[0].layout).shape;
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end() - 1);
+  Shape whole = shape;
+  std::rotate(whole.begin() + 1, whole.end() - 2, whole.end() - 1);
+  whole[1] += 2;
+  const Layout output = Layout::dense(whole).sliced(1, 1, whole[1] - 2).permuted(order);
+  if (decodes) {
+    conv.epilogue = expression(3, [](Terms x) { return call(Fn::kSigmoid, x[0]) * x[1] + x[2]; });
+    for (const Shape& own : {Shape(shape.end() - 2, shape.end()), Shape(shape.begin() + 1, shape.end())}) {
+      Operand& operand = step.inputs.emplace_back(constant(random_tensor({kFloat, own}, 3)));
+      operand.layout = operand.layout.broadcast_to(shape);
+    }
+  }
+  return make_step(conv, step.inputs, {stored(kFloat, output)}, step.precision);
+}
+
 Step pool(Pool op, DType dtype, const Shape& input) {
   const Shape output = op.window.output_shape(input, input[1]);
   return make_step(std::move(op), {pixels(dtype, input, 16)}, {pixels(dtype, output, 16)});
@@ -91,6 +117,20 @@ std::vector<Step> tensor_core_convolutions() {
       with_odd_operands({{2, 32, 7, 9}, 40, kThree}, Precision::kFp16),
       conv_step({{1, 48, 9, 9}, 64, kThree, 1, silu_then_add()}, Precision::kBf16),
       mixed,
+  };
+}
+
+std::vector<Step> row_convolutions() {
+  Step planes = in_rows(half({{2, 80, 9, 13}, 80, kOne}), 80);
+  planes.outputs[0].layout = planes.op.as<Conv>()->as_rows(Layout::dense({2, 84, 9, 13}).sliced(1, 4, 80));
+  return {
+      planes,
+      in_rows(half({{2, 128, 9, 7}, 255, kOne}), 85),
+      in_rows(half({{3, 16, 9, 11}, 42, kThree}), 14),
+      in_rows(half({{1, 1024, 1, 3}, 12, kOne}), 4, false),
+      in_rows(conv_step({{2, 24, 33}, 35, kLine}, Precision::kTf32), 35),
+      // Enough tiles for persistent CTAs to use their squares again.
+      in_rows(byte_step({{9, 32, 67, 67}, 255, kOne}, {DType::kInt8, 0.02F}), 85),
   };
 }
 

@@ -8,6 +8,7 @@ namespace planish::testing {
 inline Operand dense(DType dtype, const Shape& shape) { return stored(dtype, Layout::dense(shape)); }
 
 std::vector<Step> tensor_core_convolutions();
+std::vector<Step> row_convolutions();
 std::vector<Step> stems();
 std::vector<Step> plain_convolutions();
 std::vector<Step> depthwise_convolutions();
@@ -30,6 +31,7 @@ struct Family {
 };
 
 inline constexpr Family kFamilies[] = {{"TensorCoreConvolutions", tensor_core_convolutions},
+                                       {"RowConvolutions", row_convolutions},
                                        {"Stems", stems},
                                        {"PlainConvolutions", plain_convolutions},
                                        {"DepthwiseConvolutions", depthwise_convolutions},

@@ -38,7 +38,7 @@ struct Fleet : ::testing::Test {
     model.graph.inputs = {{"x", DType::kFloat32, std::vector<onnx::Dimension>{{1}, {64}, {80}, {80}}}};
     model.graph.outputs = {{"y"}};
     model.graph.initializers = {{"w", Constant(testing::random_tensor({DType::kFloat32, {64, 64, 1, 1}}, 1))}};
-    model.graph.nodes = {{"conv", "Conv", "", {"x", "w"}, {"y"}}};
+    model.graph.nodes = {{"conv", "Conv", "", {"x", "w"}, {"z"}}, {"floor", "Floor", "", {"z"}, {"y"}}};
     blueprint = {std::make_shared<const onnx::Model>(std::move(model)), {Precision::kFp16}};
   }
   void TearDown() override { set_listener({}); }

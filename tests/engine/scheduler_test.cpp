@@ -6,11 +6,13 @@
 
 #include "backend/columns.h"
 #include "backend/reference_tactic.h"
+#include "backend/row_conv.h"
 #include "backend/runner.h"
 #include "backend/weight_store.h"
 #include "cpu/target.h"
 #include "ir/ops/concat.h"
 #include "ir/ops/conv.h"
+#include "ir/ops/pointwise.h"
 #include "ir/ops/pool.h"
 #include "passes/optimize.h"
 #include "support/graphs.h"
@@ -28,6 +30,7 @@ void expect_promises_kept(const Step& step) {
   const bool is_conv = step.op.as<Conv>() != nullptr;
   if (!is_conv && !step.op.as<Pool>()) return;
   std::vector<Operand> pixels = step.outputs;
+  if (is_conv && step.op.as<Conv>()->row_width != 0) pixels.clear();
   if (!is_conv || step.inputs[0].shape()[1] > kStemChannels) {
     pixels.push_back(step.inputs[0]);
     EXPECT_TRUE(!is_conv || step.inputs[0].dtype == activation_type(step.precision)) << signature(step);
@@ -39,11 +42,14 @@ void expect_promises_kept(const Step& step) {
 }
 
 // Runs the references over the planned memory, and compares with the graph as it was.
-Schedule checked_schedule(Graph& graph, Precision precision) {
+Schedule checked_schedule(Graph& graph, Precision precision, bool writes_rows = false) {
   const std::vector<Tensor> inputs = testing::random_inputs(graph);
   const std::vector<Tensor> expected = interpret(graph, inputs);
   optimize(graph);
-  Schedule schedule = make_schedule(graph, precision, kAlignment, [](Schedule& own) { join_columns(own.steps); });
+  Schedule schedule = make_schedule(graph, precision, kAlignment, [&](Schedule& own) {
+    join_columns(own.steps);
+    if (writes_rows) join_row_convs(own.steps, own.boundary_buffers());
+  });
 
   const std::unique_ptr<Target> target = make_cpu_target(1);
   WeightStore weights(*target);
@@ -94,6 +100,77 @@ TEST(Columns, BoxDecodingIsOneStepUnlessItsColumnsAreShuffled) {
     EXPECT_EQ(ops_of(checked_schedule(graph, Precision::kFp32)),
               sizes_from == 2 ? "Conv Pointwise" : "Conv Pointwise Pointwise Pointwise");
   }
+}
+
+TEST(Columns, PartsWaitForEachOtherUnlessTheirRowsAreReadMeanwhile) {
+  const auto columns = [](int buffer, int64_t first, int64_t count) {
+    return Operand{.layout = Layout::dense({5, 9}).sliced(1, first, count), .buffer = buffer};
+  };
+  const auto copy = [&](int from, int to, int64_t first, int64_t count) {
+    return Step{Pointwise{Expr::identity(DType::kFloat32)}, {columns(from, first, count)}, {columns(to, first, count)}};
+  };
+  for (const int read : {0, 1}) {
+    std::vector<Step> steps = {copy(0, 1, 0, 2), copy(read, 2, 0, 2), copy(0, 1, 2, 7)};
+    join_columns(steps);
+    EXPECT_EQ(steps.size(), read == 0 ? 2 : 3);
+    EXPECT_EQ(steps.back().outputs[0].layout, (read == 0 ? columns(1, 0, 9) : columns(1, 2, 7)).layout);
+  }
+}
+
+// [N,33,H,W] as [N,3,H,W,11].
+Value* boxes_of(Graph& graph, Value* maps) {
+  const Shape shape = maps->shape();
+  return transpose(graph, reshape(graph, maps, {shape[0], 3, 11, shape[2], shape[3]}), std::array{0, 1, 3, 4, 2});
+}
+
+TEST(RowConv, HeadsDecodeTheirOwnBoxes) {
+  for (const Shape& input : {Shape{2, 8, 5, 7}, Shape{1, 8, 1, 3}, Shape{1, 8, 1, 1}}) {
+    Graph graph;
+    Value* x = graph.add_input("x", {DType::kFloat32, input});
+    std::vector<Value*> levels;
+    for (const int64_t kernel : {1, 3}) {
+      Value* rows = testing::apply(graph, Fn::kSigmoid, {boxes_of(graph, conv(graph, x, 33, kernel))});
+      Value* grid = testing::weights(graph, {input[2], input[3], 2});
+      Value* centres = testing::apply(graph, Fn::kAdd, {slice(graph, rows, 4, 0, 2), grid});
+      Value* sizes =
+          testing::apply(graph, Fn::kMul, {slice(graph, rows, 4, 2, 2), testing::weights(graph, {3, 1, 1, 2})});
+      Value* decoded = graph.add(Concat{4}, {centres, sizes, slice(graph, rows, 4, 4, 7)});
+      levels.push_back(reshape(graph, decoded, {input[0], 3 * input[2] * input[3], 11}));
+    }
+    graph.add_output(graph.add(Concat{1}, levels));
+    EXPECT_EQ(ops_of(checked_schedule(graph, Precision::kFp16, true)), "Pointwise Conv Conv") << to_string(input);
+  }
+}
+
+TEST(RowConv, NeedsOneReaderThatWritesTheWholeResultInRuns) {
+  const auto steps_behind = [](const std::function<Value*(Graph&, Value*)>& tail, Precision precision) {
+    Graph graph;
+    graph.add_output(tail(graph, conv(graph, graph.add_input("x", {DType::kFloat32, {2, 8, 5, 7}}), 33)));
+    const std::string ops = ops_of(checked_schedule(graph, precision, true));
+    return ops.substr(ops.find("Conv"));
+  };
+  EXPECT_EQ(steps_behind(boxes_of, Precision::kTf32), "Conv");
+  EXPECT_EQ(steps_behind([](Graph&, Value* y) { return y; }, Precision::kTf32), "Conv");
+  EXPECT_EQ(steps_behind(boxes_of, Precision::kFp32), "Conv Pointwise");
+  const std::function<Value*(Graph&, Value*)> apart[] = {
+      [](Graph& graph, Value* y) { return slice(graph, boxes_of(graph, y), 4, 0, 10); },
+      [](Graph& graph, Value* y) { return slice(graph, boxes_of(graph, y), 3, 0, 6); },
+      [](Graph& graph, Value* y) { return testing::apply(graph, Fn::kSin, {boxes_of(graph, y)}); },
+      [](Graph& graph, Value* y) {
+        return transpose(graph, reshape(graph, y, {2, 3, 11, 35}), std::array{0, 3, 2, 1});
+      }};
+  for (const auto& tail : apart) EXPECT_EQ(steps_behind(tail, Precision::kTf32), "Conv Pointwise") << &tail - apart;
+  const auto twice = [](Graph& graph, Value* y) {
+    graph.add_output(y);
+    return boxes_of(graph, y);
+  };
+  EXPECT_EQ(steps_behind(twice, Precision::kTf32), "Conv Pointwise Pointwise");
+  const auto raw_too = [](Graph& graph, Value* y) {
+    Value* boxes = boxes_of(graph, y);
+    graph.add_output(boxes);
+    return testing::apply(graph, Fn::kSigmoid, {boxes});
+  };
+  EXPECT_EQ(steps_behind(raw_too, Precision::kTf32), "Conv Pointwise");
 }
 
 TEST_F(Scheduler, SplitAndConcatAreOffsets) {

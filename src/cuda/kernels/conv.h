@@ -48,6 +48,15 @@ struct EpilogueParams {
   Part parts[kMaxParts];
   Divisor out_x, out_y, out_z;
   Image operands[kMaxEpilogueOperands];  // The pitch of a vector operand is its x.
+  Image rows;                            // The output, where it is rows in place of parts.
+  Divisor row_width;
+};
+
+// A warp's shared memory, in which it turns its results into rows.
+struct alignas(16) RowSquare {
+  static constexpr int kPixels = 16, kChannels = 32;
+  float sums[kPixels][kChannels];
+  int offsets[1 + kMaxEpilogueOperands][kPixels];  // In the output, or -1 past the last pixel; then in each operand.
 };
 
 // The channel that a tensor core's column computes. With it, each thread ends with `width` adjacent channels, and four

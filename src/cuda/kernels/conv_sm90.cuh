@@ -228,7 +228,11 @@ class Sm90Conv {
       if (!kPersistent) compute_now(pixels[0].index ^ pixels[1].index ^ params_.epilogue.parts[0].pitch);
       Accumulators sums;
       multiply(sums, i, team, group);
-      store(sums, operands, pixels);
+      if constexpr (kTiling.rows) {
+        store_rows(sums, pixels);
+      } else {
+        store(sums, operands, pixels);
+      }
     }
   }
 
@@ -361,6 +365,28 @@ class Sm90Conv {
         const int b = row / 2, half = row % 2;
         End::hold_until(params_.epilogue, operands[b][half][v], results[row][0]);
         End::finish(params_.epilogue, pixels[row], channel_of(v), results[row], operands[b][half][v]);
+      }
+    }
+  }
+
+  PLANISH_DEVICE void store_rows(const Accumulators& sums, const Pixels& pixels) const {
+    static_assert(kWidth == 4);
+    RowSquare& square = reinterpret_cast<RowSquare*>(shared_memory<char>() + kTiling.inbox_offset())[warp_];
+    const int first = blockIdx.x * kTileN;
+#pragma unroll
+    for (int b = 0; b < kBlocks; ++b) {
+      End::locate(params_.epilogue, square, pixels[2 * b], pixels[2 * b + 1]);
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) {
+        const Biases<Sum> bias = biases_of(v)[0];
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const Sum* s = sums[b] + 8 * v + 2 * half;
+          End::put(square, half, channel_in_tile(v % 2),
+                   {bias.added_to(s[0], 0), bias.added_to(s[1], 1), bias.added_to(s[4], 2), bias.added_to(s[5], 3)});
+        }
+        if (v % 2 == 1 || v + 1 == kVectors)
+          End::flush(params_.epilogue, square, first + v / 2 * RowSquare::kChannels, first + kTileN);
       }
     }
   }

@@ -21,6 +21,7 @@ struct Sm90Tiling {
   int taps_x, taps_y, stride_x, stride_y, dilation_x, dilation_y;
   int element_bytes;  // Of the input and the weights.
   int operand_bytes;  // That the epilogue prefetches for each result.
+  bool rows;          // It writes rows whose columns are adjacent.
 
   // The tactic.
   InputMode mode;
@@ -50,7 +51,7 @@ struct Sm90Tiling {
   constexpr int plane_h() const { return (kPatchSide - 1) * stride_y + (taps_y - 1) * dilation_y + 1; }
   constexpr int plane_bytes() const { return align_up(plane_w() * plane_h(), 8) * row_bytes(); }
 
-  // Shared memory: input ring, weights, bias, the partial sums from a cluster, barriers.
+  // Shared memory: input ring, weights, bias, the partial sums from a cluster or each warp's RowSquare, barriers.
   constexpr int block_bytes() const { return halo() ? planes() * plane_bytes() : kBlockPixels * row_bytes(); }
   constexpr int input_stage_bytes() const { return tile_blocks() * block_bytes(); }
   constexpr int weight_step_bytes() const { return tile_n * row_bytes(); }
@@ -62,7 +63,8 @@ struct Sm90Tiling {
   constexpr int bias_bytes() const { return tile_n * (element_bytes == 1 ? 8 : 4); }  // With the scales of integers.
   constexpr int inbox_offset() const { return bias_offset() + bias_bytes(); }
   constexpr int inbox_bytes() const { return splits > 1 ? tile_blocks() * kBlockPixels * tile_n * 4 : 0; }
-  constexpr int barrier_offset() const { return inbox_offset() + inbox_bytes(); }
+  constexpr int square_bytes() const { return rows && splits == 1 ? 4 * consumers() * int{sizeof(RowSquare)} : 0; }
+  constexpr int barrier_offset() const { return inbox_offset() + inbox_bytes() + square_bytes(); }
   constexpr int shared_bytes() const {
     return barrier_offset() + 8 * (2 * input_stages + 2 * weight_barriers() + teams + 1);
   }

@@ -1,25 +1,13 @@
 // The end of every convolution: applies the fused expression to adjacent channels of a pixel, and stores them.
 //
 // Config has kWidth, the number of those channels; Operands and Parts, lists of slots; apply(); kBounded, unless every
-// channel that the kernel computes belongs to the one part; and kRagged, if the last vector is not whole.
+// channel that the kernel computes belongs to the one part; and kRagged, if the last vector is not whole. With kRows,
+// row_epilogue.cuh takes over.
 #pragma once
 
-#include "conv.h"
-#include "expression.cuh"
+#include "row_epilogue.cuh"
 
 namespace planish::cuda {
-
-struct Pixel {
-  u32 index;
-  bool valid;
-};
-
-struct Position {
-  int x, y, z, n;
-
-  PLANISH_DEVICE Position(const EpilogueParams& p, u32 pixel)
-      : x(p.out_x.peel(pixel)), y(p.out_y.peel(pixel)), z(p.out_z.peel(pixel)), n(pixel) {}
-};
 
 // What tensor cores add products of T up in.
 template <class T>
@@ -55,10 +43,10 @@ PLANISH_DEVICE u32 quantized(const float* results, const Rounding& rounding) {
 }
 
 template <class Config, class = typename Config::Operands, class = typename Config::Parts>
-class Epilogue;
+class PixelEpilogue;
 
 template <class Config, class... Operands, class... Parts>
-class Epilogue<Config, List<Operands...>, List<Parts...>> {
+class PixelEpilogue<Config, List<Operands...>, List<Parts...>> {
  public:
   static constexpr int kWidth = Config::kWidth;
   using Loaded = Fragments<kWidth, Operands...>;
@@ -131,5 +119,8 @@ class Epilogue<Config, List<Operands...>, List<Parts...>> {
     }
   }
 };
+
+template <class Config>
+using Epilogue = If<Config::kRows, RowEpilogue<Config>, PixelEpilogue<Config>>;
 
 }  // namespace planish::cuda

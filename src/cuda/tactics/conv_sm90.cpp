@@ -70,14 +70,15 @@ Source source_of(const Step& step, const Sm90Tiling& t, const EpilogueForm& epil
   source.constant(
       "kTiling",
       fmt::format("Sm90Tiling{{.chunks = {}, .taps_x = {}, .taps_y = {}, .stride_x = {}, .stride_y = {}, "
-                  ".dilation_x = {}, .dilation_y = {}, .element_bytes = {}, .operand_bytes = {}, .mode = "
+                  ".dilation_x = {}, .dilation_y = {}, .element_bytes = {}, .operand_bytes = {}, "
+                  ".rows = {}, .mode = "
                   "InputMode::{}, .tile_n = {}, "
                   ".tile_k = {}, .blocks = {}, .groups = {}, .teams = {}, .splits = {},  .input_stages = {}, "
                   ".weight_stages = {}, "
                   ".ctas_per_sm = {}, .persistent = {}}}",
                   t.chunks, t.taps_x, t.taps_y, t.stride_x, t.stride_y, t.dilation_x, t.dilation_y, t.element_bytes,
-                  t.operand_bytes, kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups, t.teams,
-                  t.splits, t.input_stages, t.weight_stages, t.ctas_per_sm, t.persistent));
+                  t.operand_bytes, t.rows, kModes[static_cast<int>(t.mode)], t.tile_n, t.tile_k, t.blocks, t.groups,
+                  t.teams, t.splits, t.input_stages, t.weight_stages, t.ctas_per_sm, t.persistent));
   epilogue.describe(source.cluster(t.splits).type("Input", step.inputs[0].dtype), width, t.tile_n);
   return source;
 }
@@ -130,8 +131,12 @@ void add_conv_sm90(const Request& request, Candidates& found) {
   constexpr int64_t kDeepest = 1 << 20;  // A tiling counts its bytes in an int.
   const EpilogueForm epilogue(request);
   if (!epilogue.allows(epilogue.natural_width()) || int64_t{geometry->channels} * geometry->taps() > kDeepest) return;
-  const Sm90Layer layer{*geometry, static_cast<int>(step.inputs[1].shape()[0]),
-                        static_cast<int>(size_of(step.inputs[0].dtype)), epilogue.prefetched_bytes(), request.gpu.sms};
+  const Sm90Layer layer{*geometry,
+                        static_cast<int>(step.inputs[1].shape()[0]),
+                        static_cast<int>(size_of(step.inputs[0].dtype)),
+                        epilogue.prefetched_bytes(),
+                        epilogue.writes_along_rows(),
+                        request.gpu.sms};
   const std::optional<Sm90Tiling> wanted = tiling_named(request.query.wanted, layer);
   std::vector<Sm90Tiling> tilings;
   if (!wanted || !request.query.only_wanted) tilings = promising_tilings(layer);

@@ -45,6 +45,21 @@ Rounding rounding_of(const Quantizer& quantizer) {
           static_cast<float>(zero ^ mirror) / 256, static_cast<u32>(mirror ^ -quantizer.lowest()) * 0x01010101U};
 }
 
+// [N,M,...] of a Conv or a Pool.
+Shape result_shape(const Step& step) {
+  const auto* conv = step.op.as<Conv>();
+  return conv ? conv->window.output_shape(step.inputs[0].shape(), step.inputs[1].shape()[0]) : step.outputs[0].shape();
+}
+
+// Of [N,...,rows,columns], with z from row to row.
+Image image_of_rows(const Layout& layout) {
+  const auto stride = [&](int axis) { return layout.shape[axis] > 1 ? layout.strides[axis] : 0; };
+  const int columns = layout.rank() - 1;
+  return {0, stride(columns - 2), columns > 3 ? stride(1) : 0, stride(columns - 1), stride(0), stride(columns)};
+}
+
+bool is_steady(const Image& image) { return image.x == 0 && image.y == 0 && image.n == 0; }
+
 }  // namespace
 
 std::optional<Geometry> geometry_of(const Step& step) {
@@ -57,12 +72,15 @@ std::optional<Geometry> geometry_of(const Step& step) {
       step.inputs.size() > Conv::kOperands + kMaxEpilogueOperands)
     return std::nullopt;
   const Shape& from = step.inputs[0].shape();
+  const Shape to = result_shape(step);
   const auto axis_of = [&](int from_last) -> WindowAxis {
     const int axis = window.rank() - 1 - from_last;
     if (axis < 0) return {1, 1, 1, 1, 1, 0, 0};
     const auto at = [&](const Shape& values, int lead = 0) { return static_cast<int>(values[axis + lead]); };
-    return {at(from, 2),          at(step.outputs[0].shape(), 2), at(window.kernel),    at(window.strides),
-            at(window.dilations), at(window.pads_before),         at(window.pads_after)};
+    return {at(from, 2),          at(to, 2),
+            at(window.kernel),    at(window.strides),
+            at(window.dilations), at(window.pads_before),
+            at(window.pads_after)};
   };
   return Geometry{static_cast<int>(from[0]), static_cast<int>(from[1]), axis_of(0), axis_of(1), axis_of(2)};
 }
@@ -134,10 +152,13 @@ Memory pack_bias(const Step& step, WeightStore& store) {
   });
 }
 
-EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.step) {
-  for (const Operand& output : step_->outputs) channels_ += static_cast<int>(output.shape()[1]);
-  for (size_t i = 0; !plain && i < operands().size(); ++i)
-    if (vector_pitch(operands()[i])) vectors_ |= 1U << i;
+EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.step), shape_(result_shape(*step_)) {
+  if (const auto* conv = step_->op.as<Conv>()) row_width_ = conv->row_width;
+  for (size_t i = 0; !plain && i < operands().size(); ++i) {
+    if (writes_rows() && is_steady(image_of_rows(operands()[i].layout))) steady_ |= 1U << i;
+    if (!writes_rows() && vector_pitch(operands()[i])) vectors_ |= 1U << i;
+  }
+  steady_ = kSteadyOperands.offered(steady_, request.query);
   vectors_ = kVectorOperands.offered(vectors_, request.query);
 }
 
@@ -171,15 +192,15 @@ void EpilogueForm::describe(Source& source, int width, int tile) const {
   const DType result = step_->outputs[0].logical;
   const Expr expr = conv && conv->epilogue ? without_needless_relu(*conv->epilogue, conv->quantizers)
                                            : Expr::identity(is_byte(result) ? DType::kFloat32 : result);
-  source.constant("kWidth", width).constant("kBounded", channels_ % tile != 0 || step_->outputs.size() > 1);
-  source.constant("kRagged", channels_ % width != 0);
+  source.constant("kWidth", width).constant("kBounded", shape_[1] % tile != 0 || step_->outputs.size() > 1);
+  source.constant("kRagged", shape_[1] % width != 0).constant("kRows", writes_rows());
+  if (writes_rows()) source.constant("kSteady", static_cast<int>(steady_));
   source.type("Operands", slots(operands(), 0, vectors_)).type("Parts", slots(step_->outputs, 0));
   source.expression(expr, 1 + operands().size(), may_approximate(expr, *step_));
 }
 
-EpilogueParams EpilogueForm::params() const {
+void EpilogueForm::set_parts(EpilogueParams& params) const {
   const auto* conv = step_->op.as<Conv>();
-  EpilogueParams params{.channels = channels_};
   int first = 0;
   for (size_t i = 0; i < step_->outputs.size(); ++i) {
     const Operand& output = step_->outputs[i];
@@ -190,21 +211,30 @@ EpilogueParams EpilogueForm::params() const {
                        first + static_cast<int>(output.shape()[1]), rounding_of(quantizer)};
     first = params.parts[i].end;
   }
-  const Shape& shape = step_->outputs[0].shape();
-  const auto extent = [&](size_t from_last) {
-    return Divisor::of(from_last + 2 < shape.size() ? shape[shape.size() - 1 - from_last] : 1);
-  };
-  params.out_x = extent(0);
-  params.out_y = extent(1);
-  params.out_z = extent(2);
   for (size_t i = 0; i < operands().size(); ++i) {
     params.operands[i] = image_of(operands()[i].layout);
     if ((vectors_ >> i & 1) != 0) params.operands[i].x = vector_pitch(operands()[i]).value_or(0);
   }
+}
+
+void EpilogueForm::set_rows(EpilogueParams& params) const {
+  params.rows = image_of_rows(step_->outputs[0].layout);
+  params.row_width = Divisor::of(row_width_);
+  for (size_t i = 0; i < operands().size(); ++i) params.operands[i] = image_of_rows(operands()[i].layout);
+}
+
+EpilogueParams EpilogueForm::params() const {
+  const auto extent = [&](size_t from_last) {
+    return Divisor::of(from_last + 2 < shape_.size() ? shape_[shape_.size() - 1 - from_last] : 1);
+  };
+  EpilogueParams params{
+      .channels = static_cast<int>(shape_[1]), .out_x = extent(0), .out_y = extent(1), .out_z = extent(2)};
+  writes_rows() ? set_rows(params) : set_parts(params);
   return params;
 }
 
 void EpilogueForm::bind(EpilogueParams& params, const Launch& launch) const {
+  params.rows.address = address_of(launch.outputs[0]);
   for (size_t i = 0; i < launch.outputs.size(); ++i)
     params.parts[i].address = address_of(launch.outputs[i]) - params.parts[i].first * size_of(step_->outputs[i].dtype);
   for (size_t i = Conv::kOperands; i < launch.inputs.size(); ++i)

@@ -57,8 +57,9 @@ class EpilogueForm {
   // Adjacent channels that make 16 bytes in each output, or 8 at most.
   int natural_width() const;
   bool writes_runs_of_bytes() const;  // Then 16 channels will do too.
-  int prefetched_bytes() const;       // For each result.
-  std::string suffix() const { return kVectorOperands.suffix(vectors_); }
+  bool writes_along_rows() const { return writes_rows() && step_->outputs[0].layout.strides.back() == 1; }
+  int prefetched_bytes() const;  // For each result.
+  std::string suffix() const { return kVectorOperands.suffix(vectors_) + kSteadyOperands.suffix(steady_); }
 
   // The kernel computes channels in multiples of `tile`.
   void describe(Source& source, int width, int tile) const;
@@ -66,11 +67,16 @@ class EpilogueForm {
   void bind(EpilogueParams& params, const Launch& launch) const;
 
  private:
+  bool writes_rows() const { return row_width_ != 0; }
   std::span<const Operand> operands() const;
+  void set_parts(EpilogueParams& params) const;
+  void set_rows(EpilogueParams& params) const;
 
   const Step* step_;
-  int channels_ = 0;
+  Shape shape_;  // Of the whole result, before it is cut into parts or rows.
+  int64_t row_width_ = 0;
   uint32_t vectors_ = 0;
+  uint32_t steady_ = 0;
 };
 
 }  // namespace planish::cuda

@@ -109,6 +109,7 @@ struct OperandMask {
   std::string suffix(uint32_t mask) const;
 };
 inline constexpr OperandMask kVectorOperands = {"_o"};
+inline constexpr OperandMask kSteadyOperands = {"_s"};  // Those that are the same in every row, or at every pixel.
 
 // Moves the tactic with the lowest cost to the front of found[first...], and so on.
 void rank_by_cost(Candidates& found, size_t first, std::span<const double> costs);

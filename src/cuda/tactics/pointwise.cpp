@@ -8,8 +8,6 @@
 namespace planish::cuda {
 namespace {
 
-constexpr OperandMask kSteadyOperands = {"_s"};  // Those that are the same in every row.
-
 Source source_of(const Step& step, std::string_view kernel, uint32_t vectors) {
   const Expr& expr = step.op.as<Pointwise>()->expr;
   Source source("pointwise.cuh", kernel);

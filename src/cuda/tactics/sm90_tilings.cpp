@@ -40,6 +40,7 @@ Sm90Tiling make_tiling(const Sm90Layer& layer, InputMode mode, int tile_n, int t
           .dilation_y = g.y.dilation,
           .element_bytes = layer.element_bytes,
           .operand_bytes = layer.operand_bytes,
+          .rows = layer.writes_rows,
           .mode = mode,
           .tile_n = tile_n,
           .tile_k = tile_k,
@@ -118,7 +119,7 @@ double estimated_cycles(const Sm90Layer& layer, const Sm90Tiling& t) {
   const double products = t.tile_blocks() * t.steps() * (t.row_bytes() / 32.0);
   const double math = std::max(products * t.tile_n / 2, products * (18 + t.tile_n / 4.0) + loads / 4);
   const double exchange = t.splits > 1 ? 600 + 12 * t.tile_n : 0;
-  const double epilogue = t.tile_blocks() * (4.0 * t.tile_n / t.splits + 100) + exchange;
+  const double epilogue = t.tile_blocks() * ((t.rows ? 16.0 : 4.0) * t.tile_n / t.splits + 100) + exchange;
   const double sum = math + loads + epilogue;
   const double steady =
       t.teams * ctas_per_sm > 1 ? std::max({math, loads, epilogue}) : std::max(math + epilogue, loads);

@@ -15,6 +15,7 @@ struct Sm90Layer {
   int filters = 0;
   int element_bytes = 0;
   int operand_bytes = 0;
+  bool writes_rows = false;
   int sms = 0;
 
   // Whether each output pixel reads just the input pixel of the same number.

@@ -4,7 +4,6 @@
 
 #include "base/math.h"
 #include "ir/epilogue.h"
-#include "ir/layout.h"
 #include "ir/ops/quantize.h"
 
 namespace planish {
@@ -53,12 +52,21 @@ DType real_type(const Conv& conv, DType x) {
 
 }  // namespace
 
+Layout Conv::as_rows(const Layout& result) const {
+  Layout rows = result;
+  rows.shape.erase(rows.shape.begin() + 1);
+  rows.shape.insert(rows.shape.end(), {result.shape[1] / row_width, row_width});
+  rows.strides.erase(rows.strides.begin() + 1);
+  rows.strides.insert(rows.strides.end(), {result.strides[1] * row_width, result.strides[1]});
+  return rows;
+}
+
 std::string Conv::attributes() const {
   std::string text =
       fmt::format("{} groups {}{}{}{}", to_string(window), groups, zero == 0 ? "" : fmt::format(" less {}", zero),
                   splits.empty() ? "" : " splits " + to_string(splits), to_string(epilogue));
   for (const Quantizer& quantizer : quantizers) text += " to " + to_string(quantizer);
-  return text;
+  return row_width == 0 ? text : fmt::format("{} in rows of {}", text, row_width);
 }
 
 std::vector<TensorType> Conv::infer(Types inputs) const {
@@ -84,6 +92,7 @@ std::vector<TensorType> Conv::infer(Types inputs) const {
                                 {real_type(*this, x.dtype), window.output_shape(x.shape, w.shape[0])});
   for (size_t i = 0; i < quantizers.size(); ++i) parts[i].dtype = quantizers[i].dtype;
   for (size_t i = 0; i < splits.size(); ++i) parts[i].shape[1] = splits[i];
+  if (row_width != 0) parts[0].shape = as_rows(Layout::dense(parts[0].shape)).shape;
   return parts;
 }
 
@@ -120,6 +129,11 @@ void Conv::reference(Tensors inputs, Tensors outputs) const {
   }
 
   const Tensor result = Tensor::from_doubles({real_type(*this, inputs[0].dtype()), shape}, y);
+  if (row_width != 0) {
+    copy_strided(result.data(), as_rows(Layout::dense(shape)), outputs[0].data(), Layout::dense(outputs[0].shape()),
+                 size_of(result.dtype()));
+    return apply_epilogue(epilogue, outputs[0], inputs.subspan(kOperands));
+  }
   apply_epilogue(epilogue, result, inputs.subspan(kOperands));
   int64_t first = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {

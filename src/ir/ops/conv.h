@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/layout.h"
 #include "ir/op.h"
 #include "ir/quantizer.h"
 #include "ir/window.h"
@@ -23,7 +24,11 @@ struct Conv {
   std::vector<int64_t> splits;
   int zero = 0;                       // Is taken from integers x. Padding stands for it.
   std::vector<Quantizer> quantizers;  // None, or one for each output, which it applies last.
+  // If not 0, each pixel's channels are cut into rows of this many before the epilogue, and the one float32 output is
+  // [N,...,M/row_width,row_width]. Only backend/row_conv.h sets it.
+  int64_t row_width = 0;
 
+  Layout as_rows(const Layout& result) const;  // Of [N,M,...].
   std::string attributes() const;
   std::vector<TensorType> infer(Types inputs) const;
   void reference(Tensors inputs, Tensors outputs) const;
