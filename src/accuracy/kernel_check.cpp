@@ -7,14 +7,17 @@
 #include "backend/reference_tactic.h"
 #include "backend/trial.h"
 #include "engine/planner.h"
+#include "ir/ops/conv.h"
 
 namespace planish::accuracy {
 namespace {
 
-// The first word of a tactic's name stands for its kernel; the rest is a tiling. Integers have kernels of their own.
+// The first word of a tactic's name stands for its kernel; the rest is a tiling. Integers have kernels of their own,
+// and so have rows.
 std::string family_of(const Step& step, const std::string& tactic) {
-  return fmt::format("{} {} {}", step.op.name(), tactic.substr(0, tactic.find_first_of(" _+")),
-                     is_byte(step.inputs[0].dtype));
+  const Conv* conv = step.op.as<Conv>();
+  return fmt::format("{} {} {} {}", step.op.name(), tactic.substr(0, tactic.find_first_of(" _+")),
+                     is_byte(step.inputs[0].dtype), conv && conv->row_width != 0);
 }
 
 // A trial fills the other operands at random.

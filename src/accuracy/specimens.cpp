@@ -21,6 +21,7 @@
 #include "ir/ops/softmax.h"
 #include "ir/ops/suppress.h"
 #include "ir/ops/top_k.h"
+#include "ir/ops/view.h"
 
 namespace planish::accuracy {
 namespace {
@@ -60,9 +61,25 @@ Specimen specimen_on(const Tensor& x, const Op& op, const std::vector<Tensor>& c
   return {specimen(op, {x.type()}, constants).graph, x};
 }
 
+Value* add_convolution(Graph& graph, int64_t channels, int64_t filters, int64_t groups) {
+  return graph.add(Conv{kThreeByThree, groups},
+                   {graph.add_input("x", floats({1, channels, 16, 16})),
+                    graph.add_constant(Constant(weights({filters, channels / groups, 3, 3}))),
+                    graph.add_constant(Constant(weights({filters})))});
+}
+
+// Before a jump, which no epilogue takes: so it writes channels-last, as it would inside a network.
 Specimen convolution(int64_t channels, int64_t filters, int64_t groups) {
-  return specimen(Conv{kThreeByThree, groups}, {floats({1, channels, 16, 16})},
-                  {weights({filters, channels / groups, 3, 3}), weights({filters})});
+  Graph graph;
+  Value* y = add_convolution(graph, channels, filters, groups);
+  graph.add_output(pointwise(graph, {y}, [](std::span<const Term> in) { return call(Fn::kFloor, in[0]); }));
+  return {std::move(graph)};
+}
+
+Specimen head() {
+  Graph graph;
+  graph.add_output(transpose(graph, add_convolution(graph, 64, 85, 1), std::array{0, 2, 3, 1}));
+  return {std::move(graph)};
 }
 
 Specimen expression() {
@@ -107,6 +124,7 @@ std::vector<Specimen> specimens() {
   all.push_back(convolution(3, 16, 1));
   all.push_back(convolution(32, 32, 2));
   all.push_back(convolution(32, 32, 32));
+  all.push_back(head());
   all.push_back(specimen(MatMul{}, {floats({2, 40, 64}), floats({2, 64, 48})}, {weights({48})}));
   const TensorType halves = {DType::kFloat16, {2, 64, 64}};  // Tensor cores take a model's inputs only as they are.
   all.push_back(specimen(MatMul{}, {halves, halves}, {weights({64}).cast(DType::kFloat16)}));

@@ -108,21 +108,32 @@ std::vector<size_t> parts_from(std::span<const std::optional<Step>> steps, size_
   return places;
 }
 
+// Of as many of the parts at these places, from the first on, as fit together. The others leave the list.
+std::optional<Step> join_most(std::span<const std::optional<Step>> steps, std::vector<size_t>& places) {
+  for (; places.size() > 1; places.pop_back()) {
+    std::vector<const Step*> parts;
+    parts.reserve(places.size());
+    for (const size_t place : places) parts.push_back(&steps[place].value());
+    std::ranges::sort(parts, {}, [](const Step* part) { return part->outputs[0].layout.offset; });
+    if (std::optional<Step> whole = joined(parts)) return whole;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void join_columns(std::vector<Step>& steps) {
   std::vector<std::optional<Step>> left(std::make_move_iterator(steps.begin()), std::make_move_iterator(steps.end()));
+  std::vector<bool> is_joined(left.size());
   steps.clear();
   for (size_t first = 0; first < left.size(); ++first) {
     if (!left[first]) continue;
-    const std::vector<size_t> places = parts_from(left, first);
-    std::vector<const Step*> parts;
-    parts.reserve(places.size());
-    for (const size_t place : places) parts.push_back(&left[place].value());
-    std::ranges::sort(parts, {}, [](const Step* part) { return part->outputs[0].layout.offset; });
-    if (std::optional<Step> whole = parts.size() > 1 ? joined(parts) : std::nullopt) {
+    std::vector<size_t> places = parts_from(left, first);
+    std::erase_if(places, [&](size_t place) { return is_joined[first] || is_joined[place]; });
+    if (std::optional<Step> whole = join_most(left, places)) {
       for (const size_t place : places) left[place].reset();
       left[places.back()] = std::move(whole);
+      is_joined[places.back()] = true;
     } else {
       steps.push_back(std::move(left[first].value()));
     }

@@ -14,12 +14,12 @@ bool is_float32(const Operand& operand) {
   return operand.dtype == DType::kFloat32 && operand.logical == DType::kFloat32;
 }
 
-// Plain cores gain nothing, as arithmetic bounds them.
+// Only on tensor cores: arithmetic bounds the others, which would gain nothing.
 bool may_write_rows(const Step& step) {
   const Conv* conv = step.op.as<Conv>();
   return conv && conv->groups == 1 && conv->window.rank() <= 2 && step.inputs.size() == Conv::kOperands &&
          step.inputs[0].shape()[1] > kStemChannels && step.outputs.size() == 1 && is_float32(step.outputs[0]) &&
-         step.precision != Precision::kFp32;
+         step.inputs[1].constant && step.inputs[2].constant && step.precision != Precision::kFp32;
 }
 
 bool is_within_reach(const Operand& operand) {
@@ -37,27 +37,16 @@ bool lie_alike(const Layout& a, const Layout& b) {
   return loop[0] == loop[1];
 }
 
-// Along a row, or from one pixel to the next.
-bool is_written_in_runs(const Layout& rows) { return rows.strides.back() == 1 || rows.strides.end()[-3] == 1; }
-
-// Where a result is copied as it is, later expressions read the copy. Some exports give a head raw as well as decoded.
-void read_from_copies(std::vector<Step>& steps) {
-  std::map<int, const Step*> copies;  // By the buffer of a convolution's result; null until it is copied.
-  for (Step& step : steps) {
-    if (may_write_rows(step)) copies.try_emplace(step.outputs[0].buffer);
-    const Pointwise* pointwise = step.op.as<Pointwise>();
-    if (!pointwise) continue;
-    for (Operand& input : step.inputs) {
-      const auto found = copies.find(input.buffer);
-      if (found == copies.end()) continue;
-      const Step*& copy = found->second;
-      if (!copy && pointwise->expr.is_identity() && step.inputs.size() == 1 && is_float32(step.outputs[0])) {
-        copy = &step;
-      } else if (copy && copy->inputs[0].layout == input.layout && copy->outputs[0].buffer != step.outputs[0].buffer) {
-        input = copy->outputs[0];
-      }
-    }
-  }
+// Whether stores can fill sectors: from one pixel to the next, or along a pixel's rows.
+bool is_written_in_runs(const Layout& rows) {
+  constexpr int64_t kSectorFloats = 8;
+  const int columns = rows.rank() - 1;
+  int pixels = columns - 2;
+  while (pixels > 0 && rows.shape[pixels] == 1) --pixels;
+  if (pixels == 0 || rows.strides[pixels] == 1) return true;
+  const int64_t width = rows.shape[columns];
+  return rows.strides[columns] == 1 &&
+         (width >= kSectorFloats || rows.shape[columns - 1] == 1 || rows.strides[columns - 1] == width);
 }
 
 std::optional<Step> joined(const Step& product, const Step& reader) {
@@ -106,6 +95,31 @@ std::optional<Step> joined(const Step& product, const Step& reader) {
   step.op = conv;
   add_origins(step, reader);
   return step;
+}
+
+// Where a convolution can take in a copy of its result, later expressions read the copy. Some exports give a head raw
+// as well as decoded.
+void read_from_copies(std::vector<Step>& steps) {
+  struct Copied {
+    const Step* product;
+    const Step* copy = nullptr;
+  };
+  std::map<int, Copied> results;  // By buffer.
+  for (Step& step : steps) {
+    if (may_write_rows(step)) results.try_emplace(step.outputs[0].buffer, Copied{&step});
+    const Pointwise* pointwise = step.op.as<Pointwise>();
+    if (!pointwise) continue;
+    for (Operand& input : step.inputs) {
+      const auto found = results.find(input.buffer);
+      if (found == results.end()) continue;
+      auto& [product, copy] = found->second;
+      if (!copy && pointwise->expr.is_identity() && joined(*product, step)) {
+        copy = &step;
+      } else if (copy && copy->inputs[0].layout == input.layout && copy->outputs[0].buffer != step.outputs[0].buffer) {
+        input = copy->outputs[0];
+      }
+    }
+  }
 }
 
 }  // namespace

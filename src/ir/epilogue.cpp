@@ -19,6 +19,7 @@ bool magnifies_rounding(const Expr& expr) {
       const Instruction& divisor = expr.code[step.operands[1]];
       return divisor.fn != Fn::kConstant && (divisor.fn != Fn::kInput || divisor.integer == 0);
     }
+    if (step.fn == Fn::kCast) return !is_float(step.dtype) && is_float(expr.code[step.operands[0]].dtype);
     constexpr Fn kTouchy[] = {Fn::kSign,  Fn::kFloor, Fn::kCeil, Fn::kRound, Fn::kSqrt, Fn::kLog,
                               Fn::kSin,   Fn::kCos,   Fn::kTan,  Fn::kAsin,  Fn::kAcos, Fn::kAcosh,
                               Fn::kAtanh, Fn::kRem,   Fn::kMod,  Fn::kPow,   Fn::kEqual};

@@ -1,8 +1,8 @@
 // Rewrites that join pointwise expressions to each other and to matrix ops.
 #include "ir/ops/pointwise.h"
-#include "ir/epilogue.h"
 
 #include "ir/build.h"
+#include "ir/epilogue.h"
 #include "ir/ops/concat.h"
 #include "ir/ops/view.h"
 #include "passes/fused_expr.h"

@@ -102,13 +102,24 @@ TEST(Columns, BoxDecodingIsOneStepUnlessItsColumnsAreShuffled) {
   }
 }
 
+Operand columns(int buffer, int64_t first, int64_t count) {
+  return {.layout = Layout::dense({5, 9}).sliced(1, first, count), .buffer = buffer};
+}
+
+Step copy(int from, int to, int64_t first, int64_t count) {
+  return {Pointwise{Expr::identity(DType::kFloat32)}, {columns(from, first, count)}, {columns(to, first, count)}};
+}
+
+TEST(Columns, AStepTakesAtMostFourPartsAndOnlyThoseThatFit) {
+  for (const Shape& starts : {Shape{0, 1, 2, 3, 4, 5, 6, 7}, Shape{0, 1, 2, 4, 5, 6}}) {
+    std::vector<Step> steps;
+    for (const int64_t start : starts) steps.push_back(copy(0, 1, start, 1));
+    join_columns(steps);
+    EXPECT_EQ(steps.size(), 2) << to_string(starts);
+  }
+}
+
 TEST(Columns, PartsWaitForEachOtherUnlessTheirRowsAreReadMeanwhile) {
-  const auto columns = [](int buffer, int64_t first, int64_t count) {
-    return Operand{.layout = Layout::dense({5, 9}).sliced(1, first, count), .buffer = buffer};
-  };
-  const auto copy = [&](int from, int to, int64_t first, int64_t count) {
-    return Step{Pointwise{Expr::identity(DType::kFloat32)}, {columns(from, first, count)}, {columns(to, first, count)}};
-  };
   for (const int read : {0, 1}) {
     std::vector<Step> steps = {copy(0, 1, 0, 2), copy(read, 2, 0, 2), copy(0, 1, 2, 7)};
     join_columns(steps);
@@ -142,6 +153,19 @@ TEST(RowConv, HeadsDecodeTheirOwnBoxes) {
   }
 }
 
+TEST(RowConv, PlanesAreJoinedAtAnySize) {
+  for (const Shape& input : {Shape{2, 8, 5, 1}, Shape{2, 8, 1, 5}, Shape{2, 8, 5}}) {
+    Graph graph;
+    Shape filter(input.size(), 1);
+    filter[0] = 5;
+    filter[1] = 8;
+    graph.add_output(graph.add(Conv{Window::unit(static_cast<int>(input.size()) - 2)},
+                               {graph.add_input("x", {DType::kFloat32, input}), testing::weights(graph, filter),
+                                testing::weights(graph, {5})}));
+    EXPECT_EQ(ops_of(checked_schedule(graph, Precision::kFp16, true)), "Pointwise Conv") << to_string(input);
+  }
+}
+
 TEST(RowConv, NeedsOneReaderThatWritesTheWholeResultInRuns) {
   const auto steps_behind = [](const std::function<Value*(Graph&, Value*)>& tail, Precision precision) {
     Graph graph;
@@ -155,6 +179,9 @@ TEST(RowConv, NeedsOneReaderThatWritesTheWholeResultInRuns) {
   const std::function<Value*(Graph&, Value*)> apart[] = {
       [](Graph& graph, Value* y) { return slice(graph, boxes_of(graph, y), 4, 0, 10); },
       [](Graph& graph, Value* y) { return slice(graph, boxes_of(graph, y), 3, 0, 6); },
+      [](Graph& graph, Value* y) {
+        return transpose(graph, reshape(graph, y, {2, 11, 3, 35}), std::array{0, 1, 3, 2});
+      },
       [](Graph& graph, Value* y) { return testing::apply(graph, Fn::kSin, {boxes_of(graph, y)}); },
       [](Graph& graph, Value* y) {
         return transpose(graph, reshape(graph, y, {2, 3, 11, 35}), std::array{0, 3, 2, 1});

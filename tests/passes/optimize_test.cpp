@@ -80,6 +80,12 @@ TEST_F(Optimize, AJumpIsNoEpilogue) {
   EXPECT_EQ(optimized(graph), "Conv Pointwise");
 }
 
+TEST_F(Optimize, ACastToIntegersIsAJump) {
+  const auto truncated = [](std::span<const Term> in) { return cast(cast(in[0], DType::kInt32), DType::kFloat32); };
+  graph.add_output(pointwise(graph, {conv(graph, x, 7)}, truncated));
+  EXPECT_EQ(optimized(graph), "Conv Pointwise");
+}
+
 TEST_F(Optimize, WhatReadsAnEmptyTensorAndAConstantFolds) {
   Value* joined = graph.add(Concat{2}, {slice(graph, x, 2, 0, 0), weights(graph, x->shape())});
   graph.add_output(apply(graph, Fn::kNeg, {joined}));

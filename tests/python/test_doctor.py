@@ -26,6 +26,8 @@ def test_each_family_of_kernels_is_checked(device, doctor):
     assert any(check["error"] > 0 for check in found["kernels"])  # They are not the references themselves.
     if found["kind"] == "sm_90a":
         assert {"sm90", "mma", "stem", "depthwise"} <= {check["tactic"].split("_")[0] for check in found["kernels"]}
+        # Of floats and of integers, each inside a network and as a head.
+        assert sum(check["tactic"].startswith("sm90") for check in found["kernels"]) == 4
 
 
 def test_a_gpu_without_nvrtc_is_not_at_fault(gpu, doctor):

@@ -155,7 +155,7 @@ Memory pack_bias(const Step& step, WeightStore& store) {
 EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.step), shape_(result_shape(*step_)) {
   if (const auto* conv = step_->op.as<Conv>()) row_width_ = conv->row_width;
   for (size_t i = 0; !plain && i < operands().size(); ++i) {
-    if (writes_rows() && is_steady(image_of_rows(operands()[i].layout))) steady_ |= 1U << i;
+    if (writes_along_rows() && is_steady(image_of_rows(operands()[i].layout))) steady_ |= 1U << i;
     if (!writes_rows() && vector_pitch(operands()[i])) vectors_ |= 1U << i;
   }
   steady_ = kSteadyOperands.offered(steady_, request.query);
