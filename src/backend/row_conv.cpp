@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "ir/epilogue.h"
 #include "ir/ops/conv.h"
@@ -124,7 +125,8 @@ void read_from_copies(std::vector<Step>& steps) {
 
 }  // namespace
 
-void join_row_convs(std::vector<Step>& steps, int first_private) {
+void join_row_convs(Schedule& schedule, const std::function<bool(const Step&)>& allowed) {
+  std::vector<Step>& steps = schedule.steps;
   read_from_copies(steps);
   std::map<int, int> uses = buffer_uses(steps);
   std::map<int, size_t> writers;  // By buffer: the convolutions that may be joined.
@@ -133,14 +135,16 @@ void join_row_convs(std::vector<Step>& steps, int first_private) {
     for (const Operand& input : step.inputs) {
       const auto writer = writers.find(input.buffer);
       if (writer == writers.end()) continue;
-      if (std::optional<Step> whole = joined(kept[writer->second].value(), step)) {
-        kept[writer->second].reset();
-        step = std::move(*whole);
+      std::optional<Step>& product = kept[writer->second];
+      if (std::optional<Step> whole = joined(product.value(), step); whole && allowed(*whole)) {
+        schedule.spares.push_back(std::exchange(product, std::nullopt).value());
+        schedule.spares.push_back(std::exchange(step, std::move(*whole)));
       }
       break;
     }
     const int written = step.outputs[0].buffer;
-    if (may_write_rows(step) && step.op.as<Conv>()->row_width == 0 && written >= first_private && uses[written] == 2)
+    if (may_write_rows(step) && step.op.as<Conv>()->row_width == 0 && written >= schedule.boundary_buffers() &&
+        uses[written] == 2)
       writers[written] = kept.size();
     kept.emplace_back(std::move(step));
   }

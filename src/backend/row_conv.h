@@ -2,11 +2,13 @@
 // detector's head and its box decoding do. Apart, they would move the largest tensor of the network three times.
 #pragma once
 
-#include "backend/step.h"
+#include <functional>
+
+#include "backend/schedule.h"
 
 namespace planish {
 
-// Makes Convs with a `row_width`. Buffers from `first_private` on are not the caller's.
-void join_row_convs(std::vector<Step>& steps, int first_private);
+// Makes Convs with a `row_width`, where those are `allowed`. The steps that they replace become the schedule's spares.
+void join_row_convs(Schedule& schedule, const std::function<bool(const Step&)>& allowed);
 
 }  // namespace planish

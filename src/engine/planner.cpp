@@ -76,14 +76,17 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
       weights_(weights),
       session_(session ? std::move(session) : std::make_shared<TuningSession>(target)) {}
 
-Schedule Planner::schedule(Graph graph) const {
+Schedule Planner::schedule(Graph graph, bool as_compiled) const {
+  const auto allowed = [&](const Step& step) {
+    return !as_compiled || target_.is_compiled(session_->tactics(step, {true}).back().source);
+  };
   optimize(graph, precisions_.quantization());
   return make_schedule(graph, precisions_, target_.traits().pixel_alignment, [&](Schedule& schedule) {
     // A chain keeps its tensors in scratch memory, which the user may have bounded.
     if (target_.traits().runs_chains && !session_->workspace) join_chains(schedule.steps, schedule.boundary_buffers());
     // A CPU's cache joins them by itself, and its interpreter would pay for every part.
     if (!target_.traits().host_memory) join_columns(schedule.steps);
-    if (target_.traits().writes_rows) join_row_convs(schedule.steps, schedule.boundary_buffers());
+    if (target_.traits().writes_rows) join_row_convs(schedule, allowed);
   });
 }
 
@@ -134,6 +137,10 @@ void Planner::anticipate(const Schedule& steps, bool check) {
     const Tactic* same = find_tactic(tactics, preferred(roles[i]));
     needed.insert(needed.end(), {same ? *same : tactics[0], tactics.back()});
   }
+  for (const Step& spare : steps.spares) {
+    const std::vector<Tactic> tactics = session_->tactics(spare, {true});
+    needed.insert(needed.end(), {tactics[0], tactics.back()});
+  }
   compile_and_keep(needed);
   if (!check) return;
 
@@ -149,7 +156,7 @@ void Planner::anticipate(const Schedule& steps, bool check) {
 }
 
 std::shared_ptr<const Plan> Planner::plan(Graph graph) {
-  auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph))});
+  auto plan = std::make_shared<Plan>(Plan{schedule(std::move(graph), true)});
   const std::vector<std::string> roles = roles_of(plan->schedule);
   const auto ready = [&](const Tactic& tactic) { return tactic.source.empty() || target_.is_compiled(tactic.source); };
   std::vector<Tactic> chosen;

@@ -13,7 +13,8 @@ class Planner {
   Planner(Target& target, WeightStore& weights, Precisions precisions, bool dynamic,
           std::shared_ptr<TuningSession> session = nullptr);
 
-  Schedule schedule(Graph graph) const;
+  // With `as_compiled`, a join that would need a new kernel is left out.
+  Schedule schedule(Graph graph, bool as_compiled = false) const;
   // Chooses the tactics that later plans prefer for the same nodes. See TuningRequest.
   std::shared_ptr<const Plan> tune(Graph graph, bool measure, const Winners& known, bool follows_data = false);
   // Compiles whatever plan() might need for this schedule, and for others that differ from it in extents alone.

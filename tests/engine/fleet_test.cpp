@@ -6,6 +6,7 @@
 #include "backend/tuner.h"
 #include "base/log.h"
 #include "cuda/nvrtc.h"
+#include "engine/context.h"
 #include "support/scratch_folder.h"
 #include "support/tensors.h"
 
@@ -91,6 +92,22 @@ TEST_F(Fleet, TimingsOfAnyMachineOfTheKindReplaceGuesses) {
 
   options.timing_caches.clear();  // The engine itself now knows.
   EXPECT_NO_THROW(build_for(kKind, blueprint, options));
+}
+
+// On one pixel a convolution writes the output itself. On more, it is joined with the copy that makes planes.
+TEST_F(Fleet, AShapeThatJoinsStepsOtherwiseCompilesNothing) {
+  onnx::Model model = *blueprint.model;
+  model.graph.inputs = {{"x", DType::kFloat32, std::vector<onnx::Dimension>{{1}, {64}, {1}, {}}}};
+  model.graph.nodes = {{"conv", "Conv", "", {"x", "w"}, {"y"}}};
+  const BuildOptions tuned_at_five = {Precision::kFp16, {{.opt = {{"x", {1, 64, 1, 5}}}}}};
+  blueprint = {std::make_shared<const onnx::Model>(std::move(model)), tuned_at_five};
+  EXPECT_EQ(build_for(kKind, blueprint, options).report.layers.size(), 2);
+  const Engine engine = open();
+  Context context(engine);
+  for (const int64_t width : {1, 2, 8})
+    context.run({{testing::random_tensor({DType::kFloat32, {1, 64, 1, width}}, 1)}});
+  EXPECT_EQ(engine.target().compilations(), 0);
+  EXPECT_THAT(notices, IsEmpty());
 }
 
 TEST_F(Fleet, KernelsTooNewForTheDriverAreCompiledAgain) {

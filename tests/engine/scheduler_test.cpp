@@ -48,7 +48,7 @@ Schedule checked_schedule(Graph& graph, Precision precision, bool writes_rows = 
   optimize(graph);
   Schedule schedule = make_schedule(graph, precision, kAlignment, [&](Schedule& own) {
     join_columns(own.steps);
-    if (writes_rows) join_row_convs(own.steps, own.boundary_buffers());
+    if (writes_rows) join_row_convs(own, [](const Step&) { return true; });
   });
 
   const std::unique_ptr<Target> target = make_cpu_target(1);
