@@ -10,12 +10,23 @@
 namespace planish::edit {
 namespace {
 
+int64_t largest_result(const planish::Graph& graph) {
+  int64_t largest = 0;
+  for (const planish::Node* node : graph.sorted_nodes())
+    for (const planish::Value* result : node->outputs) largest = std::max(largest, result->count());
+  return largest;
+}
+
 // The usual shapes, with a fraction of each extent that varies if the model takes that, as it runs much sooner.
+// Attention over pixels needs a smaller fraction than most, or its scores take many GiB.
 Profile small_shapes(const Model& model) {
+  constexpr int64_t kFewElements = 1 << 24;
   const InputShapes shapes(model, {});
   if (!shapes.dynamic()) return {};
   const Types usual = shapes.samples()[0];
-  for (const int64_t divisor : {5, 4, 2}) {
+  Profile best;
+  int64_t least = INT64_MAX;
+  for (const int64_t divisor : {5, 4, 2, 10, 20, 40}) {
     Types types = usual;
     Profile profile;
     for (size_t i = 0; i < types.size(); ++i) {
@@ -24,12 +35,18 @@ Profile small_shapes(const Model& model) {
         if (int64_t& extent = types[i].shape[axis]; declared[axis] < 0 && extent % divisor == 0) extent /= divisor;
       profile.opt[model.graph.inputs[i].name] = types[i].shape;
     }
+    if (types == usual) continue;
     try {
-      if (types != usual && shapes.first_stage(types).last()) return profile;
+      const onnx::Stage stage = shapes.first_stage(types);
+      if (const int64_t largest = largest_result(stage.graph); stage.last() && largest < least) {
+        best = profile;
+        least = largest;
+      }
     } catch (const Error&) {
     }
+    if (least <= kFewElements) break;
   }
-  return {};
+  return best;
 }
 
 Blueprint runnable(const Model& model) {

@@ -183,6 +183,15 @@ def test_shape_fixes_an_axis(simplify, planish):
     assert "fixes only the axes that vary" in error
 
 
+def test_attention_over_pixels_is_checked_on_a_small_picture(planish, tmp_path):
+    model = model_of(
+        """(float[n,3,h,w] x) => (float[n,3,?,1] y) <int64[4] column = {0, 3, -1, 1}> { v = Reshape(x, column)
+        k = Transpose<perm = [0, 1, 3, 2]>(v) s = MatMul(v, k) p = Softmax(s) y = MatMul(p, v) }"""
+    )
+    onnx.save(model, tmp_path / "given.onnx")
+    assert "Same at  1x3x32x32\n" in planish("simplify", "given.onnx", "-o", "simple.onnx").stdout
+
+
 def test_random_ops_stay_apart(simplify):
     text = "(float[2] x) => (float[2] y) { a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b) }"
     assert ops_of(simplify(model_of(text))) == ["RandomNormalLike", "RandomNormalLike", "Sub"]
