@@ -183,10 +183,11 @@ def test_shape_fixes_an_axis(simplify, planish):
     assert "fixes only the axes that vary" in error
 
 
-def test_attention_over_pixels_is_checked_on_a_small_picture(planish, tmp_path):
+@pytest.mark.parametrize("end", ["y = Neg(a)", "i = NonZero(a) j = Cast<to = 1>(i) u = Unique(j) y = Mul(a, u)"])
+def test_attention_over_pixels_is_checked_on_a_small_picture(end, planish, tmp_path):
     model = model_of(
-        """(float[n,3,h,w] x) => (float[n,3,?,1] y) <int64[4] column = {0, 3, -1, 1}> { v = Reshape(x, column)
-        k = Transpose<perm = [0, 1, 3, 2]>(v) s = MatMul(v, k) p = Softmax(s) y = MatMul(p, v) }"""
+        f"""(float[n,3,h,w] x) => (float[n,3,?,?] y) <int64[4] column = {{0, 3, -1, 1}}> {{ v = Reshape(x, column)
+        k = Transpose<perm = [0, 1, 3, 2]>(v) s = MatMul(v, k) p = Softmax(s) a = MatMul(p, v) {end} }}"""
     )
     onnx.save(model, tmp_path / "given.onnx")
     assert "Same at  1x3x32x32\n" in planish("simplify", "given.onnx", "-o", "simple.onnx").stdout
