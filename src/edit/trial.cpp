@@ -21,12 +21,11 @@ int64_t largest_result(const planish::Graph& graph) {
 // Attention over pixels needs a smaller fraction than most, or its scores take many GiB.
 Profile small_shapes(const Model& model) {
   constexpr int64_t kFewElements = 1 << 24;
-  constexpr int64_t kTooManyElements = 1 << 28;
   const InputShapes shapes(model, {});
   if (!shapes.dynamic()) return {};
   const Types usual = shapes.samples()[0];
   // Only a run shows whether later segments take a shape, so that risk needs a reason.
-  const bool must_shrink = largest_result(shapes.first_stage(usual).graph) > kTooManyElements;
+  const bool must_shrink = largest_result(shapes.first_stage(usual).graph) > kFewElements;
   Profile best;
   int64_t least = INT64_MAX;
   for (const int64_t divisor : {5, 4, 2, 10, 20, 40}) {
