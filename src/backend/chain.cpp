@@ -72,7 +72,7 @@ Step chain_of(std::vector<Step> links) {
   Step step = {Chain{links}, {links[0].inputs[0]}, links.back().outputs, links[0].precision};
   for (const Step& link : links) {
     step.inputs.insert(step.inputs.end(), link.inputs.begin() + 1, link.inputs.end());
-    step.origins.insert(step.origins.end(), link.origins.begin(), link.origins.end());
+    add_origins(step, link);
   }
   return step;
 }

@@ -12,13 +12,6 @@ constexpr size_t kMostParts = 4;  // Every element computes them all.
 
 int64_t columns_of(const Step& step) { return step.outputs[0].shape().back(); }
 
-// The only input that is not a constant; null if there is not just one.
-const Operand* source_of(const Step& step) {
-  const auto varies = [](const Operand& input) { return !input.constant; };
-  if (std::ranges::count_if(step.inputs, varies) != 1) return nullptr;
-  return &*std::ranges::find_if(step.inputs, varies);
-}
-
 bool is_part(const Step& step) {
   const auto rises = [](const Operand& input) { return input.layout.strides.back() >= 0; };
   return step.op.as<Pointwise>() && step.outputs[0].layout.rank() > 1 && step.outputs[0].layout.strides.back() == 1 &&

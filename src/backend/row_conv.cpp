@@ -52,14 +52,12 @@ bool is_written_in_runs(const Layout& rows) {
 
 std::optional<Step> joined(const Step& product, const Step& reader) {
   const Layout& result = product.outputs[0].layout;
-  const auto varies = [](const Operand& input) { return !input.constant; };
-  if (!reader.op.as<Pointwise>() || reader.inputs.size() > kMaxExprInputs ||
-      std::ranges::count_if(reader.inputs, varies) != 1 || !std::ranges::all_of(reader.inputs, is_within_reach) ||
-      !is_within_reach(reader.outputs[0]))
+  const Operand* source = source_of(reader);
+  if (!source || !reader.op.as<Pointwise>() || reader.inputs.size() > kMaxExprInputs ||
+      !std::ranges::all_of(reader.inputs, is_within_reach) || !is_within_reach(reader.outputs[0]))
     return std::nullopt;
-  const Operand& source = *std::ranges::find_if(reader.inputs, varies);
-  const Layout& read = source.layout;
-  if (source.buffer != product.outputs[0].buffer || read.count() != result.count() || read.count() < 2)
+  const Layout& read = source->layout;
+  if (source->buffer != product.outputs[0].buffer || read.count() != result.count() || read.count() < 2)
     return std::nullopt;
 
   std::vector<int> order(read.rank());  // That of the result in memory, with a row last.

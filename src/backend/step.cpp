@@ -62,6 +62,12 @@ std::map<int, int> buffer_uses(std::span<const Step> steps) {
   return uses;
 }
 
+const Operand* source_of(const Step& step) {
+  const auto varies = [](const Operand& input) { return !input.constant; };
+  if (std::ranges::count_if(step.inputs, varies) != 1) return nullptr;
+  return &*std::ranges::find_if(step.inputs, varies);
+}
+
 void add_origins(Step& step, const Step& part) {
   for (const std::string& origin : part.origins)
     if (std::ranges::count(step.origins, origin) == 0) step.origins.push_back(origin);

@@ -62,5 +62,7 @@ int64_t bytes_moved(const Step& step);
 // For rules that join steps: how many operands lie in each buffer, and crediting a step with the nodes of a part.
 std::map<int, int> buffer_uses(std::span<const Step> steps);
 void add_origins(Step& step, const Step& part);
+// The only input that is not a constant; null if there is not just one.
+const Operand* source_of(const Step& step);
 
 }  // namespace planish

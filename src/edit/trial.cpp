@@ -25,7 +25,7 @@ Profile small_shapes(const Model& model) {
   if (!shapes.dynamic()) return {};
   const Types usual = shapes.samples()[0];
   // Only a run shows whether later segments take a shape, so that risk needs a reason.
-  const bool must_shrink = largest_result(shapes.first_stage(usual).graph) > kFewElements;
+  const auto must_shrink = [&] { return largest_result(shapes.first_stage(usual).graph) > kFewElements; };
   Profile best;
   int64_t least = INT64_MAX;
   for (const int64_t divisor : {5, 4, 2, 10, 20, 40}) {
@@ -40,7 +40,7 @@ Profile small_shapes(const Model& model) {
     if (types == usual) continue;
     try {
       const onnx::Stage stage = shapes.first_stage(types);
-      if (const int64_t largest = largest_result(stage.graph); (stage.last() || must_shrink) && largest < least) {
+      if (const int64_t largest = largest_result(stage.graph); largest < least && (stage.last() || must_shrink())) {
         best = profile;
         least = largest;
       }

@@ -153,13 +153,17 @@ Memory pack_bias(const Step& step, WeightStore& store) {
 }
 
 EpilogueForm::EpilogueForm(const Request& request, bool plain) : step_(&request.step), shape_(result_shape(*step_)) {
-  if (const auto* conv = step_->op.as<Conv>()) row_width_ = conv->row_width;
   for (size_t i = 0; !plain && i < operands().size(); ++i) {
     if (writes_along_rows() && is_steady(image_of_rows(operands()[i].layout))) steady_ |= 1U << i;
     if (!writes_rows() && vector_pitch(operands()[i])) vectors_ |= 1U << i;
   }
   steady_ = kSteadyOperands.offered(steady_, request.query);
   vectors_ = kVectorOperands.offered(vectors_, request.query);
+}
+
+bool EpilogueForm::writes_rows() const {
+  const auto* conv = step_->op.as<Conv>();
+  return conv && conv->row_width != 0;
 }
 
 std::span<const Operand> EpilogueForm::operands() const {
@@ -219,7 +223,7 @@ void EpilogueForm::set_parts(EpilogueParams& params) const {
 
 void EpilogueForm::set_rows(EpilogueParams& params) const {
   params.rows = image_of_rows(step_->outputs[0].layout);
-  params.row_width = Divisor::of(row_width_);
+  params.row_width = Divisor::of(step_->op.as<Conv>()->row_width);
   for (size_t i = 0; i < operands().size(); ++i) params.operands[i] = image_of_rows(operands()[i].layout);
 }
 

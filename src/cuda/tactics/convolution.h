@@ -67,14 +67,13 @@ class EpilogueForm {
   void bind(EpilogueParams& params, const Launch& launch) const;
 
  private:
-  bool writes_rows() const { return row_width_ != 0; }
+  bool writes_rows() const;
   std::span<const Operand> operands() const;
   void set_parts(EpilogueParams& params) const;
   void set_rows(EpilogueParams& params) const;
 
   const Step* step_;
   Shape shape_;  // Of the whole result, before it is cut into parts or rows.
-  int64_t row_width_ = 0;
   uint32_t vectors_ = 0;
   uint32_t steady_ = 0;
 };
