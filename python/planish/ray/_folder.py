@@ -6,14 +6,14 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import ray.data
 
-from planish import Error
+from planish import Error, Graph
 from planish.ray import _cluster, _pictures
 from planish.ray._errors import failure_to_start, printable, report
 from planish.ray._recipe import Recipe
@@ -79,13 +79,33 @@ def list_pictures(folder: Path) -> tuple[list[bytes], list[OSError]]:
     return sorted(names), problems
 
 
+def digest_of(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()
+
+
+def contents_of_model(recipe: Recipe) -> Iterator[bytes]:
+    """Its own file, and what it takes from others: external data, Darknet's weights, or an nvinfer config's model."""
+    yield Path(recipe.path).read_bytes()
+    try:
+        yield Graph(recipe.path, weights=recipe.weights).to_bytes(check=False)
+    except Error:  # It cannot be one ONNX file, as when it is over 2 GiB.
+        model = recipe.model()
+        yield from (model.weight(name).tobytes() for name in sorted(model.weights))
+
+
 def settings_of(recipe: Recipe, folder: Path) -> dict[str, Any]:
-    """What must stay the same for results to belong together. Weights may lie in other files than the model's."""
-    model, digest = recipe.model(), hashlib.sha256(Path(recipe.path).read_bytes())
-    for name in sorted(model.weights):
-        digest.update(model.weight(name).tobytes())
-    precision = recipe.engine_options.get("precision")
-    return {"model": digest.hexdigest(), "folder": str(folder), "precision": precision, **recipe.detector_options}
+    """What must stay the same for results to belong together. A file counts by its contents, wherever it lies."""
+    labels = recipe.check_detector().labels
+    return recipe.detector_options | {
+        "model": digest_of(contents_of_model(recipe)),
+        "names": digest_of(label.encode() for label in labels),
+        "plugin": [digest_of([Path(plugin).read_bytes()]) for plugin in recipe.plugins],
+        "folder": str(folder),
+        "precision": recipe.engine_options.get("precision"),
+    }
 
 
 def outcomes(recipe: Recipe, folder: Path, names: list[bytes], flags: argparse.Namespace) -> Iterator[pa.Table]:
@@ -106,12 +126,12 @@ def outcomes(recipe: Recipe, folder: Path, names: list[bytes], flags: argparse.N
 
 
 def run(recipe: Recipe, flags: argparse.Namespace) -> int:
-    recipe.check_detector()
     folder = flags.folder.resolve()
+    settings = settings_of(recipe, folder)
     names, unlisted = list_pictures(folder)
     for error in unlisted:
         report(error)
-    results = Results(flags.output, flags.format, settings_of(recipe, folder))
+    results = Results(flags.output, flags.format, settings)
     done = results.sources()
     missing = [name for name in names if printable(name) not in done]
     counts = {"pictures": len(names), "skipped": len(names) - len(missing), "written": 0, "failed": 0}

@@ -26,9 +26,9 @@ class Recipe:
     def detector(self, model: Model) -> Detector:
         return Detector(model, batch=self.batch, **self.engine_options, **self.detector_options)
 
-    def check_detector(self) -> None:
+    def check_detector(self) -> Detector:
         """Raises what a worker would about the model and the flags, at once, and on a machine with no GPU."""
-        replace(self, engine_options={"device": "cpu", "tune": False}).detector(self.model())
+        return replace(self, engine_options={"device": "cpu", "tune": False}).detector(self.model())
 
     def on(self, device: str, threads: int) -> "Recipe":
         return replace(self, engine_options=self.engine_options | {"device": device, "threads": threads})
