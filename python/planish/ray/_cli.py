@@ -12,7 +12,7 @@ from planish import Error
 from planish.ray._errors import report
 from planish.ray._recipe import Recipe
 
-ENGINE_FLAGS = ["precision", "tune", "timing_cache"]
+ENGINE_FLAGS = ["precision", "tune", "timing_cache", "require_tuned"]
 DETECTOR_VALUES = ["conf", "iou", "max_detections", "max_candidates", "size", "resize", "pad", "color"]
 DETECTOR_VALUES += ["head", "task", "keypoints", "anchors"]
 DETECTOR_SWITCHES = ["agnostic", "every_class", "square"]
@@ -56,6 +56,7 @@ def add_command(commands: Any, name: str, summary: str, workers: str) -> argpars
     add("--precision", choices=["fp32", "tf32", "fp16", "bf16", "int8"])
     add("--tune", choices=["none", "quick", "normal", "exhaustive"])
     add("--no-tune", dest="tune", action="store_const", const="none")
+    add("--require-tuned", action="store_true")
     for flag in "--weights", "--names":
         add(flag, metavar="FILE", type=path)
     for flag in "--plugin", "--timing-cache":

@@ -8,12 +8,14 @@ import socket
 import sys
 from pathlib import Path
 
+import ray
 import uvicorn
 from ray import serve
 from ray.serve.schema import DeploymentStatusOverview
 
 from planish import Error
 from planish.ray import _cluster
+from planish.ray._errors import failure_to_start
 from planish.ray._protocol import Signature
 from planish.ray._recipe import Recipe
 from planish.ray._replica import Replica
@@ -43,6 +45,17 @@ def why_no_detector(recipe: Recipe) -> Error | None:
     return None
 
 
+def try_to_load(recipe: Recipe, detects: bool) -> str | None:
+    """Why a replica would not start on this machine."""
+    try:
+        recipe.engine().context()
+        if detects:
+            recipe.detector(recipe.model())
+    except (Error, OSError, ValueError) as error:
+        return failure_to_start(error)
+    return None
+
+
 def status_of(application: str) -> DeploymentStatusOverview:
     return serve.status().applications[application].deployments[Replica.__name__]
 
@@ -61,6 +74,11 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
     listener = bind(flags.host, flags.port)  # Early, to fail early. Connections wait until the workers are ready.
     host, port = listener.getsockname()[:2]
     share = _cluster.share_out(_cluster.join(flags.address), flags.device, flags.workers or 1, flags.threads)
+    recipe, detects = recipe.on(share.device, share.threads), no_detector is None
+    if flags.require_tuned:  # Loading is then quick. Serve would try three times, with a page of tracebacks for each.
+        trial = ray.remote(max_calls=1, **share.resources)(try_to_load)  # Its process ends, and frees the GPU.
+        if cause := ray.get(trial.remote(recipe, detects)):
+            raise Error(cause)
     deployment = serve.deployment(
         Replica,
         num_replicas=share.workers,
@@ -70,7 +88,7 @@ def run(recipe: Recipe, flags: argparse.Namespace) -> int:
         graceful_shutdown_wait_loop_s=0.1,
         max_constructor_retry_count=3,
         logging_config={"log_level": "WARNING", "enable_access_log": False},
-    ).bind(recipe.on(share.device, share.threads), signature, no_detector is None, flags.batch_wait_ms / 1000)
+    ).bind(recipe, signature, detects, flags.batch_wait_ms / 1000)
     # If this process is killed, the next server on its port takes the place of what it left in the cluster.
     application = f"planish-{socket.gethostname()}-{host}-{port}"
     logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.WARNING)
