@@ -6,6 +6,7 @@ from typing import IO, Any
 import numpy as np
 import pycocotools.mask
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, PHOTOMETRIC_INTERPRETATION
 
 from planish import Detection, Error
 from planish.ray._batching import Outcome, run_groups
@@ -23,14 +24,25 @@ def decode(file: IO[bytes], most_pixels: int) -> Array:
         image: Image.Image = Image.open(file, formats=["JPEG", "PNG", "BMP", "TIFF", "WEBP"])
         if image.width * image.height > most_pixels:
             raise Error(f"it has {image.width}x{image.height} pixels, and the limit is {most_pixels}")
+        if image.mode in ("F", "I"):
+            kind = "floats" if image.mode == "F" else "signed or 32-bit integers"
+            raise Error(f"its pixels are {kind}, which have no set black and white: save it with 8 or 16 unsigned bits")
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # Pillow would clip it.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.mode.startswith("I;16"):
+            image = _eight_bits(image)
         return np.asarray(image.convert("RGB"))
     except UnidentifiedImageError:
         raise Error("it is not a JPEG, PNG, BMP, TIFF or WebP picture") from None
     except Exception as error:  # Each of Pillow's readers has exceptions of its own.
         raise Error(str(error)) from None
+
+
+def _eight_bits(grey: Image.Image) -> Image.Image:
+    """Pillow would clip it. A TIFF in this mode may also have 12 bits, or white at zero."""
+    tags = getattr(grey, "tag_v2", {})
+    (bits, *_), inverted = tags.get(BITSPERSAMPLE, [16]), tags.get(PHOTOMETRIC_INTERPRETATION) == 0
+    values = (np.asarray(grey) >> (bits - 8)).astype(np.uint8)
+    return Image.fromarray(~values if inverted else values)
 
 
 class Finder:
