@@ -61,11 +61,14 @@ class Front:
             Route("/v2/health/ready", self.ready),
             Route("/metrics", metrics),
         ]
+        if self.signature.name != "stats":
+            routes.append(Route("/v2/models/stats", no_statistics))
         for model in "/v2/models/{model}", "/v2/models/{model}/versions/{version}":
             routes += [
                 Route(model, self.constant(self.signature.metadata())),
                 Route(f"{model}/config", self.constant(self.signature.config())),
                 Route(f"{model}/ready", self.ready),
+                Route(f"{model}/stats", no_statistics),
                 Route(f"{model}/infer", self.infer, methods=["POST"]),
                 Route(f"{model}/detect", self.detect, methods=["POST"]),
             ]
@@ -168,6 +171,10 @@ class Front:
 
 def metrics(_: Request) -> Response:
     return Response(prometheus.generate_latest(), media_type=prometheus.CONTENT_TYPE_LATEST)
+
+
+def no_statistics(_: Request) -> Response:
+    raise HTTPException(404, "this server lacks Triton's statistics extension: its statistics are at /metrics")
 
 
 async def refusal(request: Request, error: Any) -> Response:
