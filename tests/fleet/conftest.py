@@ -52,6 +52,15 @@ def environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tuned_engine(tmp_path_factory):
+    """The example, for one thread. Its timings stay out of the workers' cache folder."""
+    folder = tmp_path_factory.mktemp("tuned")
+    build = [PROGRAM, "build", ROOT / "examples/shapes.onnx", "-o", folder / "shapes.engine", "--threads", "1"]
+    subprocess.run(build, env=os.environ | {"PLANISH_CACHE_DIR": str(folder)}, check=True)
+    return folder / "shapes.engine"
+
+
+@pytest.fixture(scope="session")
 def cluster(environment):
     """The address of two nodes, of one core each. They end with the namespace."""
     os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()

@@ -115,6 +115,22 @@ def test_a_worker_that_cannot_start_ends_the_job_with_the_cause(cluster, tmp_pat
     assert os.listdir(tmp_path) == ["_settings.json"]
 
 
+def test_a_job_does_not_go_on_with_other_names(cluster, tmp_path):
+    fill(tmp_path / "in", KINDS)
+    job = ["detect", SHAPES, tmp_path / "in", "-o", tmp_path / "out", "--address", cluster, "--names"]
+    (names := tmp_path / "names.txt").write_text("a\nb\nc\n")
+    run(*job, names)
+    assert json.loads(run(*job, shutil.copy(names, tmp_path / "moved.txt")).stdout)["skipped"] == KINDS
+    names.write_text("c\nb\na\n")
+    assert "another job: names was" in run(*job, names, status=1).stderr
+
+
+def test_a_job_can_require_tuning(cluster, tuned_engine, tmp_path):
+    flags = [SCENE.parent, "-o", tmp_path, "--address", cluster, "--require-tuned"]
+    assert "cannot start: --require-tuned: " in run("detect", SHAPES, *flags, status=1).stderr
+    assert json.loads(run("detect", tuned_engine, *flags).stdout)["written"]
+
+
 def test_without_the_extra_the_error_names_it():
     script = "import sys, planish.__main__; sys.modules['ray'] = None; planish.__main__.main()"
     done = subprocess.run([sys.executable, "-c", script, "ray", "serve", SHAPES], capture_output=True, text=True)

@@ -3,6 +3,9 @@
 import asyncio
 import io
 import json
+import shutil
+import struct
+import subprocess
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +13,7 @@ import onnx
 import pyarrow.parquet
 import pytest
 import tritonclient.http as triton
-from commands import SCENE, detect_alone
+from commands import ROOT, SCENE, SHAPES, detect_alone
 from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,6 +21,7 @@ from starlette.requests import Request
 import planish
 from planish.ray import _batching, _pictures
 from planish.ray._cluster import Share, share_out
+from planish.ray._folder import settings_of
 from planish.ray._protocol import DATATYPES, JSON_LENGTH, Signature
 from planish.ray._recipe import Recipe
 from planish.ray._results import Results
@@ -48,6 +52,16 @@ def test_tritons_client_and_the_server_read_each_others_tensors(dtype, shape):
         body, headers = signature(dtype).encode(request, {"y": array})
         result = triton.InferResult.from_response_body(body, header_length=headers.get(JSON_LENGTH))
         assert result.as_numpy("y").tolist() == array.tolist()
+
+
+def test_json_has_tritons_words_for_nan_and_the_infinities():
+    array = np.float32([np.nan, np.inf, -np.inf])
+    given = triton.InferInput("x", [3], "FP32").set_data_from_numpy(array, False)
+    body, _ = triton.InferenceServerClient.generate_request_body([given], [triton.InferRequestedOutput("y", False)])
+    request = signature("float32").decode(body, None)
+    body, _ = signature("float32").encode(request, {"y": request.inputs["x"]})
+    assert b"[NaN, Infinity, -Infinity]" in body
+    np.testing.assert_array_equal(triton.InferResult.from_response_body(body).as_numpy("y"), array, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -185,8 +199,88 @@ def test_a_full_disk_is_named_and_loses_no_result(tmp_path):
     assert results.sources() == {"007"}
 
 
-def test_deep_pictures_are_scaled_and_large_ones_refused():
-    Image.fromarray(np.uint16([[0, 0x8000, 0xFFFF]])).save(file := io.BytesIO(), "PNG")
+def write_job(folder, changed):
+    """Models of each kind that has several files. Returns their recipes."""
+    folder.mkdir()
+    for name in "flag.txt", "labels.txt", "net.names":
+        (folder / name).write_text("a\nb\n" + ("d" if changed == name else "c"))
+    (folder / "net.cfg").write_text(
+        "[net]\nwidth=32\nheight=32\nchannels=3\n[conv]\nfilters=8\nsize=1\nstride=8\nactivation=linear\n"
+        "[yolo]\nclasses=3\nnum=1\nmask=0\nanchors=4,4\n"
+    )
+    weights = np.full(8 + 8 * 3, 1 + (changed == "best.weights"), "f")
+    (folder / "best.weights").write_bytes(struct.pack("<3iq", 0, 2, 0, 0) + weights.tobytes())
+    (folder / "nvinfer.txt").write_text("[property]\nonnx-file=inner.onnx\nlabelfile-path=labels.txt\n")
+    network = onnx.load(SHAPES)
+    last = network.graph.node[-1]
+    last.output[0], output = "unscaled", last.output[0]
+    scale = onnx.numpy_helper.from_array(np.float32([1 + (changed == "net.data")]))
+    network.graph.node.append(onnx.helper.make_node("Constant", [], ["scale"], value=scale))
+    network.graph.node.append(
+        onnx.helper.make_node("Div" if changed == "inner.onnx" else "Mul", ["unscaled", "scale"], [output])
+    )
+    onnx.save(network, folder / "inner.onnx")
+    external = {"location": "net.data", "size_threshold": 0, "convert_attribute": True}
+    onnx.save(network, folder / "net.onnx", save_as_external_data=True, **external)
+    return {
+        "--names": Recipe(str(SHAPES), None, [], 1, {}, {"names": str(folder / "flag.txt")}),
+        "onnx": Recipe(str(folder / "net.onnx"), None, [], 1, {}, {}),
+        "darknet": Recipe(str(folder / "net.cfg"), str(folder / "best.weights"), [], 1, {}, {}),
+        "nvinfer": Recipe(str(folder / "nvinfer.txt"), None, [], 1, {}, {}),
+    }
+
+
+@pytest.mark.parametrize(
+    ("job", "file", "setting"),
+    [
+        ("--names", "flag.txt", "names"),
+        ("onnx", "net.data", "model"),
+        ("darknet", "best.weights", "model"),
+        ("darknet", "net.names", "names"),
+        ("nvinfer", "labels.txt", "names"),
+        ("nvinfer", "inner.onnx", "model"),
+    ],
+)
+def test_a_jobs_file_may_move_but_not_change(tmp_path, job, file, setting):
+    def settings(place, changed=None):
+        shutil.rmtree(tmp_path / place, ignore_errors=True)
+        return settings_of(write_job(tmp_path / place, changed)[job], tmp_path)
+
+    first = settings("here")
+    assert settings("there") == first
+    assert settings("here", file)[setting] != first[setting]
+
+
+def test_a_plugin_counts_by_its_contents(tmp_path):
+    plugin, source = tmp_path / "plugin.so", ROOT / "tests/compat/v1/plugin.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-I", ROOT / "include", source, "-o", plugin], check=True)
+    recipe = Recipe(str(SHAPES), None, [str(plugin)], 1, {}, {})
+    first = settings_of(recipe, tmp_path)
+    assert str(plugin) not in json.dumps(first)
+    with plugin.open("ab") as file:
+        file.write(b"more")
+    assert settings_of(recipe, tmp_path)["plugin"] != first["plugin"]
+
+
+@pytest.mark.parametrize(("dtype", "cause"), [("float32", "floats"), ("int32", "signed or 32-bit integers")])
+def test_pixels_with_no_set_range_are_refused(dtype, cause):
+    Image.fromarray(np.ones((1, 1), dtype)).save(file := io.BytesIO(), "TIFF")
+    with pytest.raises(planish.Error, match=f"its pixels are {cause}"):
+        _pictures.decode(file, 1)
+
+
+@pytest.mark.parametrize(
+    ("tag", "before", "after", "greys"), [(258, 16, 12, [255, 0]), (262, 1, 0, [15, 255])], ids=["12 bits", "inverted"]
+)
+def test_a_deep_tiff_is_scaled_as_its_tags_say(tag, before, after, greys):
+    Image.fromarray(np.uint16([[0xF0FF, 0]])).save(file := io.BytesIO(), "TIFF")
+    data = file.getvalue().replace(*(struct.pack("<HHIH", tag, 3, 1, value) for value in (before, after)))
+    assert _pictures.decode(io.BytesIO(data), 2)[0, :, 1].tolist() == greys
+
+
+@pytest.mark.parametrize(("file_format", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2")])
+def test_deep_pictures_are_scaled_and_large_ones_refused(file_format, dtype):
+    Image.fromarray(np.array([[0, 0x8000, 0xFFFF]], dtype)).save(file := io.BytesIO(), file_format)
     assert _pictures.decode(file, 3)[0, :, 1].tolist() == [0, 128, 255]
     with pytest.raises(planish.Error, match="3x1 pixels, and the limit is 2"):
         _pictures.decode(file, 2)

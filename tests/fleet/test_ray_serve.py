@@ -109,6 +109,11 @@ class TestOnItsOwn:
         assert client.get_model_metadata("net")["inputs"][1] == {"name": "k", "datatype": "INT64", "shape": [-1, 1]}
         assert client.get_model_config("net")["output"][0] == {"name": "y", "data_type": "TYPE_FP32", "dims": [-1, -1]}
 
+    @pytest.mark.parametrize("model", [(), ("net",), ("net", "1")], ids=str)
+    def test_tritons_client_is_told_where_statistics_are(self, server, model):
+        with pytest.raises(InferenceServerException, match=r"^\[404\].* at /metrics"):
+            server.client().get_inference_statistics(*model)
+
     @pytest.mark.parametrize("compression", [None, "gzip", "deflate"])
     @pytest.mark.parametrize("binary_output", [None, False, True])
     @pytest.mark.parametrize("binary_input", [False, True])
@@ -185,6 +190,18 @@ class TestOnItsOwn:
 
 def test_a_cluster_that_is_not_there_is_an_error():
     assert "cannot reach a Ray cluster" in run("serve", SHAPES, "--address", "127.0.0.1:9", status=1).stderr
+
+
+def test_a_server_can_require_tuning(cluster, tuned_engine):
+    flags = ["--address", cluster, "--port", 0, "--require-tuned"]
+    assert "cannot start: --require-tuned: " in run("serve", SHAPES, *flags, status=1).stderr
+    with started("serve", tuned_engine, *flags, "--name", "stats") as process:
+        server = Server(process)
+        assert server.client().get_model_metadata("stats")["name"] == "stats"
+        assert server.ask("/v2/models/stats/detect", SCENE.read_bytes())[0] == 200
+        process.terminate()
+        assert process.wait(60) == 0
+    wait_for(lambda: not processes(REPLICA))
 
 
 def test_a_detector_on_a_cluster(cluster):

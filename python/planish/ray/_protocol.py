@@ -109,7 +109,7 @@ class Signature(NamedTuple):
         return Request(header.id, inputs, outputs)
 
     def encode(self, request: Request, results: Arrays) -> tuple[bytes, Mapping[str, str]]:
-        """A response's body and headers."""
+        """A response's body and headers. NaN and the infinities are bare words, as Triton writes them."""
         outputs, binary = [], []
         for name, as_binary in request.outputs.items():
             array = results[name]
