@@ -5,6 +5,7 @@ import json
 import re
 import struct
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,25 @@ def flags(program: Path) -> dict[str, list[str]]:
         f"planish {command}": sorted({flag for line in listed(r"^  (-\S+)", command) for flag in line.split(",")})
         for command in listed(r"^  ([a-z]+)  ")
     }
+
+
+def ray_flags() -> dict[str, list[str]]:
+    found = {}
+    for command in "detect", "serve":
+        text = subprocess.check_output([sys.executable, "-m", "planish", "ray", command, "--help"], text=True)
+        spellings = " ".join(re.findall(r"^  (-.*?)(?:  |$)", text, re.MULTILINE))
+        found[f"planish ray {command}"] = sorted(re.findall(r"(?<!\S)-[\w-]+", spellings))
+    return found
+
+
+def routes() -> dict[str, list[str]]:
+    """The server's paths, by method. This needs the extra `ray`, and starts nothing."""
+    from planish.ray._protocol import Signature
+    from planish.ray._routes import Bounds, Front
+
+    table = Front(None, lambda: 0, Signature("net", [], []), None, Bounds(1, 1, 1)).application().routes
+    served = [route for route in table if not route.path.endswith("/stats")]  # Those only refuse.
+    return {method: sorted(route.path for route in served if method in route.methods) for method in ("GET", "POST")}
 
 
 def python_names() -> dict[str, list[str]]:

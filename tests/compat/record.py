@@ -14,7 +14,7 @@ import onnx
 from cases.models import Graph, noise
 from oracle import session_of
 
-from .present import ANY_CPU, CPU_FLAGS, ROOT, flags, python_names, versions
+from .present import ANY_CPU, CPU_FLAGS, ROOT, flags, python_names, ray_flags, routes, versions
 
 PROGRAM = ROOT / "build/bin/planish"
 SHAPES = ["--min-shape", "1x8x4x4", "--shape", "1x8x6x6", "--max-shape", "2x8x8x8"]
@@ -30,7 +30,7 @@ def main() -> None:
     folder = Path(__file__).with_name(sys.argv[1])
     model, x = tiny_model(), noise(1, 8, 6, 6, seed=2)
     (folder / "planish").mkdir(parents=True, exist_ok=True)
-    for header in (ROOT / "include/planish").glob("*.h"):
+    for header in (ROOT / "include/planish").glob("*.h*"):
         shutil.copy(header, folder / "planish")
     onnx.save(model, folder / "net.onnx")
     np.save(folder / "x.npy", x)
@@ -47,7 +47,7 @@ def main() -> None:
             subprocess.run(command, cwd=folder, env=os.environ | ANY_CPU | {"PLANISH_CACHE_DIR": cache}, check=True)
     numbers = versions(PROGRAM, folder / "net.engine", folder / "net.timings")
     (folder / "versions.json").write_text(json.dumps(numbers, indent=2) + "\n")
-    names = flags(PROGRAM) | python_names()
+    names = flags(PROGRAM) | ray_flags() | routes() | python_names()
     (folder / "names.txt").write_text("".join(" ".join([f"{name}:", *parts]) + "\n" for name, parts in names.items()))
 
 

@@ -13,6 +13,7 @@ from oracle import BOUNDS, assert_agree
 
 FOLDERS = sorted((ROOT / "tests/compat").glob("v*"))
 INT8_BOUND = 0.05
+METHODS = {"GET", "POST"}
 
 each_version = pytest.mark.parametrize("old", FOLDERS, ids=lambda folder: folder.name)
 
@@ -24,7 +25,8 @@ def cc(program, tmp_path):
     def call(source, headers, *flags):
         library, result = program.parents[1] / "lib", tmp_path / source.stem
         linking = [f"-L{library}", f"-Wl,-rpath,{library}", "-lplanish"]
-        subprocess.run(["cc", "-std=c99", "-Werror", "-I", headers, source, "-o", result, *flags, *linking], check=True)
+        compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc", "-std=c99"]
+        subprocess.run([*compiler, "-Werror", "-I", headers, source, "-o", result, *flags, *linking], check=True)
         return result
 
     return call
@@ -76,11 +78,12 @@ def test_an_old_calibration_cache_gives_its_ranges(old, planish, tmp_path):
 
 @each_version
 @pytest.mark.parametrize("headers", ["its own", "the present"])
-def test_an_old_c_program_and_plugin_run(old, headers, cc):
+@pytest.mark.parametrize("source", ["program.c", "program.cpp"])
+def test_an_old_program_and_plugin_run(old, source, headers, cc):
     folder = old if headers == "its own" else ROOT / "include"
     plugin = cc(old / "plugin.c", folder, "-shared", "-fPIC")
     example = [ROOT / "examples/shapes.onnx", ROOT / "examples/shapes.png"]
-    assert subprocess.run([cc(old / "program.c", folder), plugin, *example], cwd=old).returncode == 0
+    assert subprocess.run([cc(old / source, folder), plugin, *example], cwd=old).returncode == 0
 
 
 @each_version
@@ -93,9 +96,20 @@ def test_every_old_function_is_exported_as_it_was_declared(old, cc, tmp_path):
     assert subprocess.run([cc(tmp_path / "all.c", ROOT / "include")]).returncode == 0
 
 
+def recorded_names(old):
+    lines = (line.split(":") for line in (old / "names.txt").read_text().splitlines())
+    return {name: set(parts.split()) for name, parts in lines}
+
+
 @each_version
 def test_every_old_flag_and_python_name_remains(old, program):
-    names = present.flags(program) | present.python_names()
-    for line in (old / "names.txt").read_text().splitlines():
-        name, parts = line.split(":")
-        assert set(parts.split()) <= set(names[name]), name
+    names = present.flags(program) | present.ray_flags() | present.python_names()
+    for name, parts in recorded_names(old).items():
+        assert name in METHODS or parts <= set(names[name]), name
+
+
+@each_version
+def test_every_old_route_remains(old):
+    pytest.importorskip("ray", reason="needs the packages of scripts/requirements-ray.txt")
+    for method in METHODS:
+        assert recorded_names(old)[method] <= set(present.routes()[method]), method
