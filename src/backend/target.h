@@ -36,7 +36,8 @@ struct TacticQuery {
   // If set, the tactic that an engine chose for this step at another shape. A target offers it wherever it is correct,
   // however slow it would be.
   std::string_view wanted;
-  bool only_wanted = false;  // If that is offered, the others may be left out.
+  bool only_wanted = false;    // If that is offered, the others may be left out.
+  bool only_plainest = false;  // All but the last may be left out.
 };
 
 // Compiled code by the hex digest of all that went into it, the compiler's version aside.

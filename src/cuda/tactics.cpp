@@ -1,9 +1,17 @@
 #include "cuda/tactics.h"
 
+#include <array>
+
 #include "cuda/tactics/family.h"
 
 namespace planish::cuda {
 namespace {
+
+// Each adds to the list if the step is its kind; the plainest come last.
+constexpr std::array kFamilies = {add_stem,       add_conv_sm90, add_depthwise, add_conv_mma,  add_conv,
+                                  add_matmul_mma, add_matmul,    add_pool,      add_pointwise, add_reduce,
+                                  add_softmax,    add_norm,      add_attention, add_gather,    add_resize,
+                                  add_selection,  add_scatter,   add_roi_align, add_pipeline};
 
 constexpr std::pair<std::string_view, LaunchSetting> kLaunchSettings[] = {{"+s76", {76 * 1024, false}},
                                                                           {"+s114", {114 * 1024, false}},
@@ -31,12 +39,13 @@ std::vector<Candidate> candidates(const Step& step, const TacticQuery& query, co
   for (const std::vector<Operand>* operands : {&step.inputs, &step.outputs})
     for (const Operand& operand : *operands)
       if (operand.layout.count() > kMaxIndex) return {};
-  // Each adds to the list if the step is its kind; the plainest come last.
+  const Request request = {step, query, gpu};
   Candidates found;
-  for (const auto add : {add_stem, add_conv_sm90, add_depthwise, add_conv_mma, add_conv, add_matmul_mma, add_matmul,
-                         add_pool, add_pointwise, add_reduce, add_softmax, add_norm, add_attention, add_gather,
-                         add_resize, add_selection, add_scatter, add_roi_align, add_pipeline}) {
-    const Request request = {step, query, gpu};
+  if (query.only_plainest) {
+    for (auto add = kFamilies.rbegin(); add != kFamilies.rend() && found.empty(); ++add) (*add)(request, found);
+    return found.empty() ? found : Candidates{found.back()};
+  }
+  for (const auto add : kFamilies) {
     add(request, found);
     const auto wanted = std::ranges::find_if(found, [&](const Candidate& one) { return is_wanted(request, one.name); });
     if (!query.only_wanted || wanted == found.end()) continue;

@@ -78,7 +78,8 @@ Planner::Planner(Target& target, WeightStore& weights, Precisions precisions, bo
 
 Schedule Planner::schedule(Graph graph, bool as_compiled) const {
   const auto allowed = [&](const Step& step) {
-    return !as_compiled || target_.is_compiled(session_->tactics(step, {true}).back().source);
+    return !as_compiled ||
+           target_.is_compiled(session_->tactics(step, {.dynamic = true, .only_plainest = true}).back().source);
   };
   optimize(graph, precisions_.quantization());
   return make_schedule(graph, precisions_, target_.traits().pixel_alignment, [&](Schedule& schedule) {

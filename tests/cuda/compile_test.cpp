@@ -74,6 +74,14 @@ TEST_P(CudaFamily, OffersEachTacticOnceAndAgainByName) {
   }
 }
 
+TEST_P(CudaFamily, OffersThePlainestAlone) {
+  for (const Step& step : GetParam().steps()) {
+    const std::vector<Candidate> alone = candidates(step, {.dynamic = true, .only_plainest = true}, kH100);
+    ASSERT_EQ(alone.size(), 1) << signature(step);
+    EXPECT_EQ(alone[0].source, candidates(step, {.dynamic = true}, kH100).back().source) << signature(step);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, CudaFamily, ::testing::ValuesIn(kFamilies),
                          [](const auto& info) { return info.param.name; });
 
