@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -122,6 +124,18 @@ std::string Ffmpeg::errors() const {
   std::string text;
   for (const std::string& error : errors_) text += (text.empty() ? "" : "; ") + error;
   return text;
+}
+
+int ffmpeg_format_version() {
+  static const int kVersion = [] {
+    constexpr std::string_view kLibrary = "\nlibavformat ";
+    Ffmpeg ffmpeg({"-version"});
+    std::string text;
+    for (uint8_t letter = 0; ffmpeg.read({&letter, 1}, [] { return false; });) text += static_cast<char>(letter);
+    const size_t at = text.find(kLibrary);
+    return at == std::string::npos ? INT_MAX : static_cast<int>(std::strtol(&text[at + kLibrary.size()], nullptr, 10));
+  }();
+  return kVersion;
 }
 
 }  // namespace planish::stream

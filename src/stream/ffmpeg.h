@@ -48,4 +48,8 @@ class Ffmpeg {
   std::vector<std::string> errors_;
 };
 
+// The major version of the libavformat of the ffmpeg on the PATH, which even a build from git states: 58 for ffmpeg 4,
+// 59 for 5, and so on. It is asked once.
+int ffmpeg_format_version();
+
 }  // namespace planish::stream

@@ -28,6 +28,9 @@ std::string input_of(const Source& source) {
 std::vector<std::string> arguments_for(const Source& source, double timeout) {
   std::vector<std::string> all;
   const auto add = [&all](std::initializer_list<std::string> more) { all.insert(all.end(), more); };
+  // Ubuntu 20.04 and 22.04, and so JetPack 5 and 6, have ffmpeg 4. There, -timeout makes RTSP listen.
+  const char* timeout_flag = ffmpeg_format_version() < 59 ? "-stimeout" : "-timeout";
+  const char* rate_flag = ffmpeg_format_version() < 60 ? "-vsync" : "-fps_mode";
   if (source.kind != Kind::kPicture) add({"-hwaccel", "auto"});
   // Left to itself, it takes a "%d" in the name for a numbering, and turns pictures or not as its version has it.
   if (source.kind == Kind::kPicture && !is_url(source.location)) add({"-f", "image2pipe", "-noautorotate"});
@@ -35,8 +38,8 @@ std::vector<std::string> arguments_for(const Source& source, double timeout) {
   if (source.kind == Kind::kCamera) add({"-f", "v4l2"});
   // Our own timeout comes first. This one ends an ffmpeg that has outlived us.
   if (source.location.starts_with("rtsp://"))
-    add({"-rtsp_flags", "prefer_tcp", "-timeout", fmt::format("{:.0f}", 2e6 * (timeout + kProbeSeconds))});
-  add({"-i", input_of(source), "-map", "0:V:0", "-vf", "settb=AVTB,showinfo=checksum=0", "-fps_mode", "passthrough"});
+    add({"-rtsp_flags", "prefer_tcp", timeout_flag, fmt::format("{:.0f}", 2e6 * (timeout + kProbeSeconds))});
+  add({"-i", input_of(source), "-map", "0:V:0", "-vf", "settb=AVTB,showinfo=checksum=0", rate_flag, "passthrough"});
   add({"-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-flush_packets", "1", "-f", "image2pipe", "pipe:1"});
   return all;
 }

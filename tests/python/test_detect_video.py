@@ -200,6 +200,20 @@ def test_a_number_is_a_camera(detect, tmp_path):
     assert "-f v4l2" in log
 
 
+@pytest.mark.parametrize(
+    ("library", "flags"),
+    [("58. 29", "-stimeout -vsync"), ("59. 16", "-timeout -vsync"), ("63.  1", "-timeout -fps_mode")],
+)
+def test_each_ffmpeg_gets_the_flags_that_it_knows(library, flags, detect, tmp_path):
+    script = (
+        f'case "$*" in *-version) echo ffmpeg; echo "libavformat    {library}.100";; *) echo "[error] $*" >&2;; esac'
+    )
+    (tmp_path / "ffmpeg").write_text(f"#!/bin/sh\n{script}\nexit 1\n")
+    (tmp_path / "ffmpeg").chmod(0o755)
+    words = detect("rtsp://127.0.0.1:9/", status=1, env={"PATH": tmp_path})[1].split()
+    assert {"-stimeout", "-timeout", "-vsync", "-fps_mode"} & set(words) == set(flags.split())
+
+
 def test_a_live_stream_drops_old_frames_and_resumes_after_a_restart(h264, running, tmp_path):
     camera = Camera(h264 * 10)
     process = running(camera.url, "--save", "out", "--save-coco", "coco.json")
