@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "cuda/kinds.h"
 #include "cuda/target.h"
 #include "engine/engine_state.h"
@@ -47,6 +48,25 @@ TargetBuild build_for(const std::string& kind, Blueprint& blueprint, RuntimeOpti
   blueprint.targets.resize(std::max(blueprint.targets.size(), index + 1));
   blueprint.targets[index] = engine.blueprint().targets.at(0);
   return {index, device.has_value(), engine.report(), engine.interface()};
+}
+
+void renew_targets(Blueprint& blueprint, const std::set<std::string>& fresh, const RuntimeOptions& options) {
+  const std::string own_cpu = make_target({.device = {Device::Kind::kCpu}, .threads = 1})->traits().kind;
+  std::vector<std::string> stale;
+  for (const TargetRecord& record : blueprint.targets)
+    if (!fresh.contains(record.kind)) stale.push_back(record.kind);
+  for (const std::string& kind : stale) {
+    try {
+      if (kind != own_cpu && std::ranges::count(target_kinds(), kind) == 0) fail("this machine is not of that kind");
+      build_for(kind == own_cpu ? "cpu" : kind, blueprint, options);
+      notice(fmt::format("the engine has changed, so it was built again for {} too", kind));
+    } catch (const UntunedError&) {
+      throw;
+    } catch (const Error& error) {
+      notice(
+          fmt::format("the engine has changed, and what it holds for {} is now out of date: {}", kind, error.what()));
+    }
+  }
 }
 
 }  // namespace planish

@@ -19,4 +19,8 @@ struct TargetBuild {
 // `options.device` allows one.
 TargetBuild build_for(const std::string& kind, Blueprint& blueprint, RuntimeOptions options);
 
+// For a blueprint whose model or options have changed: builds again for each of its records but the `fresh` ones.
+// A notice names any that this machine cannot build for.
+void renew_targets(Blueprint& blueprint, const std::set<std::string>& fresh, const RuntimeOptions& options);
+
 }  // namespace planish

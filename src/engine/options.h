@@ -16,6 +16,8 @@ struct Profile {
   std::map<std::string, Shape> min;
   std::map<std::string, Shape> opt;
   std::map<std::string, Shape> max;
+
+  bool operator==(const Profile&) const = default;
 };
 
 // For the nodes whose names match, as in a shell.
@@ -30,6 +32,8 @@ struct LayerPrecision {
 struct Overflows {
   std::set<std::string> results;  // These are stored in float32.
   std::set<std::string> factors;  // These layers multiply such a tensor, and do so with float32's range.
+
+  bool operator==(const Overflows&) const = default;
 };
 
 // Kept in the engine file.
@@ -42,6 +46,8 @@ struct BuildOptions {
   // Only an int8 engine heeds these two.
   TensorRanges ranges;           // From calibration.
   std::set<std::string> lifted;  // The nodes of the layers that an accuracy budget keeps in floating point.
+
+  bool operator==(const BuildOptions&) const = default;
 };
 
 struct Device {

@@ -1,6 +1,7 @@
 """Engines for machines other than this one: --target and --require-tuned."""
 
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -87,6 +88,25 @@ def test_one_engine_holds_several_targets_and_gains_more(build, held, planish, r
     feed = {"x": noise(1, 16, 12, 12)}
     [found], _ = run_model("e", [feed], "--device", "cpu", "--require-tuned")
     assert_agree(found, session_of(tmp_path / "net.onnx").run(None, feed), BOUNDS["fp32"], "cpu")
+
+
+@pytest.mark.parametrize("target", [("--target", "sm_87"), ("--device", "cpu")], ids=["another", "this machine"])
+def test_a_change_to_an_engine_reaches_all_its_targets(target, build, held, planish, tmp_path):
+    save_net(tmp_path / "net.onnx")
+    build("net.onnx", "--target", "sm_75", "--precision", "fp32")
+    wanted = held()["sm_75"]
+    build("net.onnx", "--target", "sm_75", "--precision", "fp16")
+    assert held()["sm_75"]["kernel_bytes"] != wanted["kernel_bytes"]
+    shutil.copy(tmp_path / "e", tmp_path / "old")
+    assert "again for sm_75" in planish("build", "old", "-o", "e", "--precision", "fp32", *target, env=NO_GPU).stderr
+    assert held()["sm_75"] == wanted
+
+
+def test_a_target_that_a_change_cannot_reach_is_named(build, planish, tmp_path):
+    save_net(tmp_path / "net.onnx")
+    build("net.onnx", "--target", "sm_75", "--precision", "fp16")
+    bare = NO_GPU | {"PLANISH_NVRTC": "none", "PLANISH_CACHE_DIR": tmp_path / "empty"}
+    assert "sm_75 is now out of date" in planish("build", "e", "-o", "new", "--precision", "fp32", env=bare).stderr
 
 
 def test_an_absent_gpu_gets_kernels_for_later_segments(build, tmp_path):

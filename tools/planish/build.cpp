@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "engine/context.h"
 #include "engine/fleet.h"
+#include "engine/model_file.h"
 #include "flags/calibration_flags.h"
 #include "flags/detector_flags.h"
 #include "planish/budget.h"
@@ -185,16 +186,21 @@ struct BuildFlags {
   PipelineFlags pipeline;
 };
 
-void build_for_targets(Blueprint blueprint, const RuntimeOptions& runtime, const BuildFlags& flags, bool as_json,
-                       const KeptWide& overflows, const std::optional<Spending>& spending) {
+// `kinds` are those that it has just been built for.
+using Save = std::function<void(Blueprint blueprint, const std::set<std::string>& kinds)>;
+
+void build_for_targets(Blueprint blueprint, const RuntimeOptions& runtime, const BuildFlags& flags, const Save& save,
+                       bool as_json, const KeptWide& overflows, const std::optional<Spending>& spending) {
+  std::set<std::string> kinds;
   Json targets = Json::array();
   std::vector<std::vector<std::string>> rows;
   for (const std::string& kind : flags.targets) {
     const TargetBuild built = build_for(kind, blueprint, runtime);
     targets.push_back(target_build_json(blueprint.targets[built.record], built));
     add_target_rows(blueprint.targets[built.record], built, rows);
+    kinds.insert(blueprint.targets[built.record].kind);
   }
-  save_blueprint(blueprint, flags.output);
+  save(std::move(blueprint), kinds);
 
   const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
   if (as_json) {
@@ -209,7 +215,8 @@ void build_for_targets(Blueprint blueprint, const RuntimeOptions& runtime, const
 
 int build(const CommonFlags& common, const BuildFlags& flags) {
   flags.pipeline.require_consistent(flags.calibration.has_pictures() || flags.budget.given());
-  OpenModel model = open_model(common);
+  const Blueprint given = load_model_file(common.model, common.weights);
+  OpenModel model = open_model(common, given);
   RuntimeOptions runtime = common.runtime;  // An engine is tuned too.
   runtime.may_compile = true;
   model.runtime = runtime;
@@ -223,12 +230,17 @@ int build(const CommonFlags& common, const BuildFlags& flags) {
   std::optional<Spending> spending;
   if (flags.budget.given()) spending = flags.budget.meet(model, common, samples, flags.pipeline.detector());
   flags.pipeline.apply(model.blueprint);
+  const bool changed = model.blueprint.model != given.model || model.blueprint.options != given.options;
+  const Save save = [&](Blueprint built, const std::set<std::string>& kinds) {
+    if (changed) renew_targets(built, kinds, runtime);
+    save_blueprint(built, flags.output);
+  };
   if (!flags.targets.empty()) {
-    build_for_targets(std::move(model.blueprint), runtime, flags, common.json, overflows, spending);
+    build_for_targets(std::move(model.blueprint), runtime, flags, save, common.json, overflows, spending);
     return kDone;
   }
   const Engine engine(std::move(model.blueprint), runtime);
-  save_blueprint(engine.blueprint(), flags.output);
+  save(engine.blueprint(), {engine.target().traits().kind});
 
   const auto file_bytes = static_cast<int64_t>(fs::file_size(flags.output));
   const Fallbacks fallbacks = measure_fallbacks(engine);
