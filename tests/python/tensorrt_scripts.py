@@ -357,6 +357,14 @@ def calibrates(memory):
     np.testing.assert_allclose(outputs_with(cached), expected_of(images), atol=0.04)
     assert len(cached.batches) == 1
 
+    # The usual calibrator gets Planish's default method.
+    usual = Calibrator([images])
+    usual.get_algorithm = trt.IInt8EntropyCalibrator2().get_algorithm
+    outputs_with(usual)
+    np.save("images.npy", images)
+    planish.load("m.onnx", device="cpu", tune=False, precision="int8", calib="images.npy", calib_cache="own.cache")
+    assert usual.cache == Path("own.cache").read_bytes()
+
 
 def failures(memory):
     logger = Recorder()

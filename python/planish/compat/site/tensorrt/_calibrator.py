@@ -13,6 +13,7 @@ from planish.compat.gpu import read_memory
 from ._network import ITensor
 from ._types import CalibrationAlgoType, nptype
 
+# The entropy classes are what most scripts copy, and that method can cost a detector five points of mAP. They get mse.
 METHODS = {CalibrationAlgoType.MINMAX_CALIBRATION: "minmax", CalibrationAlgoType.LEGACY_CALIBRATION: "percentile"}
 
 
@@ -90,4 +91,4 @@ def calibration_options(
     files = list(sample_files(calibrator, inputs, shapes, cache.parent))
     if not files:
         raise planish.Error("the calibrator gave neither a cache nor a batch")
-    return {"calib": files, "calib_cache": cache, "calib_method": METHODS.get(calibrator.get_algorithm(), "entropy")}
+    return {"calib": files, "calib_cache": cache, "calib_method": METHODS.get(calibrator.get_algorithm(), "mse")}
