@@ -23,6 +23,7 @@ void Deviation::keep_worst(const Deviation& other) {
   largest_difference = std::max(largest_difference, other.largest_difference);
   largest_expected = std::max(largest_expected, other.largest_expected);
   not_finite = std::max(not_finite, other.not_finite);
+  only_finite = std::max(only_finite, other.only_finite);
   nans = std::max(nans, other.nans);
 }
 
@@ -38,6 +39,8 @@ Deviation deviation_of(const Tensor& found, const Tensor& expected) {
     if (std::isfinite(b[i])) {
       deviation.largest_expected = std::max(deviation.largest_expected, std::abs(b[i]));
       deviation.not_finite += std::isfinite(a[i]) ? 0 : 1;
+    } else {
+      deviation.only_finite += std::isfinite(a[i]) ? 1 : 0;
     }
     if (std::isfinite(a[i]) && std::isfinite(b[i])) {
       const long double difference = a[i] - b[i];

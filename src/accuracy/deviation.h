@@ -13,8 +13,9 @@ struct Deviation {
   double error = 0;
   double largest_difference = 0;  // Among the finite elements, like the next.
   double largest_expected = 0;
-  int64_t not_finite = 0;  // Elements that should have been finite.
-  int64_t nans = 0;        // Whether they are expected or not.
+  int64_t not_finite = 0;   // Elements that should have been finite.
+  int64_t only_finite = 0;  // Finite elements where the expected ones are not.
+  int64_t nans = 0;         // Whether they are expected or not.
 
   bool within(double tolerance) const { return error <= tolerance && nans == 0; }
   void keep_worst(const Deviation& other);

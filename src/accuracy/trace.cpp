@@ -2,6 +2,7 @@
 #include "accuracy/trace.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.h"
 #include "ir/ops/conv.h"
@@ -108,6 +109,21 @@ Tensor saturated(const Tensor& tensor) {
   return Tensor::from_doubles(tensor.type(), values);
 }
 
+bool has_own_float16(const Step& step) {
+  const auto is_half = [](const Operand& operand) { return operand.logical == DType::kFloat16; };
+  return std::ranges::any_of(step.inputs, is_half) || std::ranges::any_of(step.outputs, is_half);
+}
+
+// A kernel keeps a fused layer's values in float32, so it may rightly get past an overflow of the reference.
+Tensor without_overflows(const Tensor& expected, const Tensor& found) {
+  if (!is_float(expected.dtype())) return expected;
+  std::vector<double> values = expected.doubles();
+  const std::vector<double> own = found.doubles();
+  for (size_t i = 0; i < values.size(); ++i)
+    if (!std::isfinite(values[i]) && std::isfinite(own[i])) values[i] = own[i];
+  return Tensor::from_doubles(expected.type(), values);
+}
+
 bool quantizes(const Step& step) { return step.op.as<Conv>() && is_byte(step.outputs[0].dtype); }
 
 // A result near a tie may fall to either side.
@@ -139,8 +155,9 @@ Deviation own_deviation(const TwinMemory& memory, const Step& step) {
   const std::vector<Tensor> results = step.op.evaluate(inputs);
   Deviation worst;
   for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor expected = saturated(results[i].cast(step.outputs[i].dtype));
     const Tensor found = saturated(memory.found(step.outputs[i]));
+    const Tensor stored = results[i].cast(step.outputs[i].dtype);
+    const Tensor expected = saturated(has_own_float16(step) ? without_overflows(stored, found) : stored);
     worst.keep_worst(deviation_of(quantizes(step) ? without_ties(found, expected) : found, expected));
   }
   return worst;
@@ -176,7 +193,8 @@ std::vector<Tracer::Twin> Tracer::run(const Plan& plan, std::span<const Twin> in
         own.error > options_.tactic_tolerance && !prepared.on_host()) {
       findings_.push_back({Cause::kTactic, describe(prepared), own});
     } else if (is_first) {
-      findings_.push_back({cause_of(deviation), describe(prepared), deviation});
+      const bool is_narrow = deviation.only_finite > 0 && deviation.not_finite == 0 && has_own_float16(step);
+      findings_.push_back({is_narrow ? Cause::kNarrowModel : cause_of(deviation), describe(prepared), deviation});
     }
   }
   std::vector<Twin> outputs;

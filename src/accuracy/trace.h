@@ -8,10 +8,11 @@ namespace planish::accuracy {
 
 struct Finding {
   enum class Cause : uint8_t {
-    kRounding,  // The layer is right for its inputs, and the error has added up.
-    kOverflow,  // Of the type that its result or its weights are stored in.
-    kTactic,    // The layer's kernel is wrong for the inputs that it had.
-    kModel,     // The references give NaNs here too.
+    kRounding,     // The layer is right for its inputs, and the error has added up.
+    kOverflow,     // Of the type that its result or its weights are stored in.
+    kTactic,       // The layer's kernel is wrong for the inputs that it had.
+    kNarrowModel,  // The references overflow the model's own float16, and the engine does not.
+    kModel,        // The references give NaNs here too.
   };
 
   Cause cause = Cause::kRounding;

@@ -49,6 +49,26 @@ def test_an_overflow_is_named(gpu, verify, tmp_path):
     assert verify("net.onnx", "--precision", "bf16")["ok"]
 
 
+@pytest.mark.parametrize("stored", [False, True], ids=["inside a layer", "between layers"])
+def test_an_overflow_of_the_models_own_float16_is_not_blamed_on_planish(stored, device, verify, tmp_path):
+    g = Graph()
+    half = g.Cast(g.input("x", [24, 16]), to=onnx.TensorProto.FLOAT16)
+    large = g.Mul(g.MatMul(half, np.ones((16, 16), np.float16), name="product"), np.float16(5e4))
+    if stored:
+        large = g.MatMul(large, np.eye(16, dtype=np.float16))
+    onnx.save(g.model(g.Div(large, np.float16(5e4))), tmp_path / "net.onnx")
+    (finding,) = verify("net.onnx", "--device", device, "--bisect", status=1)["findings"]
+    # Only a GPU stores float16 between layers, and so overflows too.
+    assert finding["cause"] == ("overflow" if stored and device == "cuda" else "model")
+
+
+def test_a_quantised_model_has_the_tolerance_of_int8(device, verify, tmp_path):
+    g = Graph()
+    x = g.DequantizeLinear(g.QuantizeLinear(g.input("x", [24, 16]), np.float32(0.01)), np.float32(0.01))
+    onnx.save(g.model(g.MatMul(x, noise(16, 16))), tmp_path / "net.onnx")
+    assert verify("net.onnx", "--device", device)["tolerance"] == 0.1
+
+
 def save_residual_stream(path):
     """As in T5, the stream is large, and only norms read it."""
     g = Graph()

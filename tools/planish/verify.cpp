@@ -19,6 +19,10 @@ namespace {
 using accuracy::Deviation;
 using Cause = accuracy::Finding::Cause;
 
+constexpr const char* kNarrowModel =
+    "overflows the model's own float16 in the references, so nothing after it can be compared. The engine computes it "
+    "wider, and is finite there. Export the model in fp32, and build that with --precision fp16 --calib";
+
 struct VerifyFlags {
   std::vector<std::string> inputs;  // NAME=FILE
   std::vector<std::string> images;
@@ -71,6 +75,7 @@ Explanation explanation_of(const accuracy::Finding& finding) {
         fmt::format("is the first that is not finite, in {}, where the references reach {:.3g}. "
                     "float16 ends at 65504: give this data to `planish build --calib`, or use --precision bf16",
                     count_text(deviation.not_finite, "element"), deviation.largest_expected));
+  if (finding.cause == Cause::kNarrowModel) return because("model", kNarrowModel);
   if (finding.cause == Cause::kModel)
     return because("model",
                    "is the first with NaNs. The references give them too, so look at the model and its inputs");
@@ -84,8 +89,16 @@ Explanation explanation_of(const accuracy::Finding& finding) {
                              deviation.error));
 }
 
-std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, double tolerance, bool bisect,
+// Whether the engine is finite where the references, which round to the model's float16, are not.
+bool outruns_float16(const onnx::Model& model, const Verdict& verdict) {
+  const auto is_half = [](const auto& weight) { return weight.second.type().dtype == DType::kFloat16; };
+  return std::ranges::any_of(model.graph.initializers, is_half) &&
+         std::ranges::any_of(verdict.outputs, [](const Deviation& output) { return output.only_finite > 0; });
+}
+
+std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, const Verdict& verdict, bool bisect,
                                  int threads) {
+  const double tolerance = verdict.tolerance;
   const onnx::Model& model = *engine.blueprint().model;
   std::vector<TensorType> types;
   std::vector<onnx::InputSpec> specs;
@@ -106,10 +119,16 @@ std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, d
                                    "`planish build --max-error` lifts such layers back to floating point.",
                                    nodes_text({.nodes = ranked[0].nodes}), ranked[0].error)});
   }
-  if (!bisect) return found;
+  // If no layer shows such an overflow, it is inside one, and the fusion that made that layer is not at fault.
+  const bool outruns = outruns_float16(model, verdict);
+  if (outruns ? !found.empty() : !bisect) return found;
 
   const auto optimizer = [](Graph& graph, Rewrites& rewrites) { optimize(graph, rewrites); };
-  if (const auto wrong = accuracy::find_wrong_rewrite({model, specs}, inputs, tolerance, optimizer))
+  const auto wrong = accuracy::find_wrong_rewrite({model, specs}, inputs, tolerance, optimizer);
+  if (wrong && outruns)
+    found.push_back({"model", wrong->nodes, "", wrong->error,
+                     fmt::format("The layer of {} {}.", nodes_text({.nodes = wrong->nodes}), kNarrowModel)});
+  else if (wrong)
     found.push_back(
         {"rewrite", wrong->nodes, wrong->rule, wrong->error,
          fmt::format("The rewrite {} of {} changes the results by {:.2g}. Please report it, with the model.",
@@ -119,7 +138,9 @@ std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, d
 
 Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& flags, int threads) {
   const onnx::Model& model = *engine.blueprint().model;
-  Verdict verdict{flags.tolerance > 0 ? flags.tolerance : accuracy::usual_tolerance(model, engine.report().precision),
+  // Later layers magnify a tie that a quantised model's engine rounds the other way.
+  const Precision coarsest = onnx::is_quantized(model.graph) ? Precision::kInt8 : engine.report().precision;
+  Verdict verdict{flags.tolerance > 0 ? flags.tolerance : accuracy::usual_tolerance(model, coarsest),
                   std::vector<Deviation>(engine.interface().outputs.size())};
   Context context(engine);
   for (size_t k = 0; k < samples.sets.size(); ++k) {
@@ -133,7 +154,7 @@ Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& f
     }
   }
   if (verdict.failure)
-    verdict.explanations = explain(engine, samples.sets[*verdict.failure](), verdict.tolerance, flags.bisect, threads);
+    verdict.explanations = explain(engine, samples.sets[*verdict.failure](), verdict, flags.bisect, threads);
   return verdict;
 }
 
@@ -149,7 +170,12 @@ std::string verdict_text(const Engine& engine, const Samples& samples, const Ver
       fmt::format("{}, against the references on {}\n{}", device_text(engine.report()),
                   samples.sets.size() == 1 ? samples.names[0] : count_text(std::ssize(samples.sets), "sample"),
                   table_text("<>>>><", rows));
-  if (!verdict.failure) return text + fmt::format("Within the tolerance of {:.2g}.\n", verdict.tolerance);
+  if (!verdict.failure) {
+    text += fmt::format("Within the tolerance of {:.2g}.\n", verdict.tolerance);
+    if (engine.report().precision == Precision::kInt8)
+      text += "Within it, int8 can still cost a detector several points of mAP. `planish eval` measures that.\n";
+    return text;
+  }
   text += fmt::format("Past the tolerance of {:.2g} on {}.\n", verdict.tolerance, samples.names[*verdict.failure]);
   for (const Explanation& explanation : verdict.explanations) text += explanation.text + "\n";
   if (verdict.explanations.empty())
