@@ -5,7 +5,8 @@
 namespace planish::accuracy {
 
 TensorRanges calibrate(const onnx::Model& model, std::span<const Sample> samples, Method method, int threads) {
-  std::map<std::string, Histogram> histograms;
+  std::map<std::string, Histogram> histograms;  // By the last of a tensor's names, which it has at every shape.
+  std::map<std::string, std::string> last_names;
   survey(model, samples, threads, "calibrating", [&](const Graph& graph) {
     std::vector<Watch> watches;
     std::set<const Value*> watched;
@@ -13,8 +14,10 @@ TensorRanges calibrate(const onnx::Model& model, std::span<const Sample> samples
       if (!suits_integers(*node, {.stems = true})) continue;
       for (const size_t i : calibrated_inputs(*node)) {
         Value* value = node->inputs[i];
-        if (value->name.empty() || !watched.insert(value).second) continue;
-        watches.push_back({value, [&histogram = histograms[value->name]](const Tensor& tensor) {
+        const std::vector<std::string> names = names_for_range(value);
+        if (names.empty() || !watched.insert(value).second) continue;
+        last_names[names.front()] = names.back();
+        watches.push_back({value, [&histogram = histograms[names.back()]](const Tensor& tensor) {
                              histogram.add(tensor.cast(DType::kFloat32).as<const float>());
                            }});
       }
@@ -24,6 +27,8 @@ TensorRanges calibrate(const onnx::Model& model, std::span<const Sample> samples
   TensorRanges ranges;
   for (const auto& [name, histogram] : histograms)
     if (const TensorRange range = histogram.range(method); range.largest > 0) ranges[name] = range;
+  for (const auto& [name, last] : last_names)
+    if (ranges.contains(last)) ranges.try_emplace(name, ranges.at(last));
   return ranges;
 }
 

@@ -4,13 +4,40 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/log.h"
 #include "base/text_file.h"
+#include "engine/input_shapes.h"
 #include "import/onnx/edit.h"
+#include "passes/optimize.h"
 
 namespace planish {
 namespace {
 
 constexpr float kCacheLevels = 127;
+
+// None if the model needs shapes from the user, or has a fault that the build will report.
+std::optional<onnx::Stage> usual_stage(const onnx::Model& model) {
+  try {
+    const InputShapes shapes(model, {});
+    return shapes.first_stage(shapes.likeliest());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// Exports of different models share a few names, such as "images" and "output".
+void check_coverage(const std::string& path, const onnx::Model& model, const TensorRanges& ranges) {
+  std::optional<onnx::Stage> stage = usual_stage(model);
+  if (!stage) return;
+  optimize(stage->graph);
+  const auto [layers, lacking] = coverage_of(stage->graph, ranges);
+  if (lacking.empty()) return;
+  if (stage->last() && std::ssize(lacking) == layers && layers > 1)
+    fail("{} has a scale for none of this model's {} layers: it was made for another, or for another export", path,
+         layers);
+  notice(fmt::format("{} has no scale for {} of {} layers, which stay in floating point; the first is \"{}\"", path,
+                     lacking.size(), layers, lacking[0]->origins.empty() ? "" : lacking[0]->origins[0]));
+}
 
 }  // namespace
 
@@ -37,6 +64,7 @@ TensorRanges read_calibration_cache(const std::string& path, const onnx::Model& 
   }
   if (ranges.empty())
     fail("{} has no scale for any tensor of this model: it was made for another, or for another export", path);
+  check_coverage(path, model, ranges);
   return ranges;
 }
 

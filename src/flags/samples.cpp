@@ -7,6 +7,7 @@
 #include "base/npz.h"
 #include "base/text_file.h"
 #include "flags/model.h"
+#include "import/onnx/graph_error.h"
 #include "ir/layout.h"
 #include "stream/sources.h"
 #include "vision/network_inputs.h"
@@ -64,6 +65,20 @@ std::vector<InputSet> stored_sets(const Blueprint& blueprint, std::span<const st
   return sets;
 }
 
+std::shared_ptr<const vision::Recipe> recipe_for_pictures(const Blueprint& blueprint,
+                                                          const vision::DetectOptions& options) {
+  try {
+    return std::make_shared<const vision::Recipe>(blueprint, options);
+  } catch (const onnx::GraphError&) {
+    throw;
+  } catch (const Error& error) {
+    fail(
+        "{}\nPictures get the pre-processing of a head's family. If the model is of none, save its inputs as your "
+        "program prepares them, in .npy or .npz files, and give those",
+        error.what());
+  }
+}
+
 }  // namespace
 
 void Samples::add(std::string name, InputSet set) {
@@ -92,7 +107,14 @@ Samples stored_samples(const Blueprint& blueprint, std::span<const std::string> 
   };
   std::vector<std::string> loose;
   for (const std::string& argument : arguments) {
-    for (const std::string& file : tensor_files_in(argument)) add({file});
+    for (const std::string& file : tensor_files_in(argument)) {
+      if (!is_npz(file) && blueprint.model->graph.inputs.size() > 1)
+        fail(
+            "{} is one array, and the model has several inputs. Save each sample with np.savez(file, **inputs), or "
+            "give --calib NAME=FILE.npy for each input",
+            file);
+      add({file});
+    }
     if (is_npz(argument)) {
       add({argument});
     } else if (is_tensor_file(argument)) {
@@ -107,17 +129,22 @@ Samples picture_samples(const Blueprint& blueprint, std::span<const std::string>
                         const vision::DetectOptions& options, size_t most) {
   const stream::Sources listed = stream::list_sources(sources, "");
   if (!listed.problems.empty()) fail("{}", listed.problems[0]);
-  const auto recipe = std::make_shared<const vision::Recipe>(blueprint, options);
+  std::vector<stream::Source> pictures;
+  for (const stream::Source& source : listed.all)
+    if (source.kind == stream::Source::Kind::kPicture && pictures.size() < most) pictures.push_back(source);
+  if (pictures.empty()) fail("there is no JPEG or PNG file among the samples");
+  for (const stream::Source& source : pictures)
+    if (std::error_code error; !std::filesystem::exists(source.location, error))
+      fail("there is no file or folder \"{}\"", source.name);
+  const std::shared_ptr<const vision::Recipe> recipe = recipe_for_pictures(blueprint, options);
   if (recipe->had_frames)
     fail("this engine takes frames: give them as .npy files, or use the model that it was built from");
   Samples samples;
-  for (const stream::Source& source : listed.all) {
-    if (source.kind != stream::Source::Kind::kPicture || samples.sets.size() == most) continue;
+  for (const stream::Source& source : pictures) {
     samples.names.push_back(source.name);
     samples.sets.emplace_back(
         [recipe, path = source.location] { return vision::network_inputs(*recipe, vision::load_image(path)); });
   }
-  if (samples.sets.empty()) fail("there is no JPEG or PNG file among the samples");
   return samples;
 }
 

@@ -52,6 +52,14 @@ const Value* behind_views(const Value* value) {
   return value;
 }
 
+bool is_quantized_by_model(const Value* value) { return produced_by<Dequantize>(behind_views(value)) != nullptr; }
+
+const TensorRange* find_range(const TensorRanges& ranges, const Value* value) {
+  for (const std::string& name : names_for_range(value))
+    if (const auto found = ranges.find(name); found != ranges.end()) return &found->second;
+  return nullptr;
+}
+
 Value* padded_with(Graph& graph, Value* x, Window& window, int zero) {
   for (int axis = 0; axis < window.rank(); ++axis) {
     if (window.pads_before[axis] == 0 && window.pads_after[axis] == 0) continue;
@@ -133,9 +141,27 @@ std::vector<size_t> calibrated_inputs(const Node& conv) {
   return positions;
 }
 
+std::vector<std::string> names_for_range(const Value* value) {
+  std::vector<std::string> names;
+  for (const int64_t count = value->count(); value && value->count() == count;
+       value = produced_by<View>(value) ? value->producer->inputs[0] : nullptr)
+    if (!value->name.empty()) names.push_back(value->name);
+  return names;
+}
+
+RangeCoverage coverage_of(const Graph& optimized, const TensorRanges& ranges) {
+  RangeCoverage coverage;
+  for (const Node* node : optimized.sorted_nodes()) {
+    if (!suits_integers(*node, {}) || is_quantized_by_model(node->inputs[0])) continue;
+    ++coverage.layers;
+    if (!find_range(ranges, node->inputs[0])) coverage.lacking.push_back(node);
+  }
+  return coverage;
+}
+
 void insert_calibrated_quantizers(Graph& graph, const Quantization& quantization, Rewrites& rewrites) {
   const auto has_range = [&](const Value* value) {
-    return quantization.ranges.contains(value->name) && !produced_by<Dequantize>(behind_views(value));
+    return find_range(quantization.ranges, value) && !is_quantized_by_model(value);
   };
   std::vector<std::pair<Node*, std::vector<size_t>>> readers;
   Families families(graph);
@@ -149,7 +175,7 @@ void insert_calibrated_quantizers(Graph& graph, const Quantization& quantization
   std::map<int, TensorRange> widest;
   for (const auto& [node, positions] : readers) {
     for (const size_t i : positions) {
-      const TensorRange& own = quantization.ranges.at(node->inputs[i]->name);
+      const TensorRange& own = *find_range(quantization.ranges, node->inputs[i]);
       TensorRange& range = widest.try_emplace(families.of(node->inputs[i]), own).first->second;
       range = {std::max(range.largest, own.largest), range.is_signed || own.is_signed};
     }

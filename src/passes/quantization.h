@@ -30,5 +30,14 @@ struct Quantization {
 bool suits_integers(const Node& node, const IntegerSupport& support);
 // The positions of its inputs that calibration quantises: x, and residuals.
 std::vector<size_t> calibrated_inputs(const Node& conv);
+// The names that a range of these elements may have: the value's own, then those of what it only rearranges. Which of
+// them is left on a layer's input depends on the shapes, as a view that changes nothing is dropped.
+std::vector<std::string> names_for_range(const Value* value);
+
+struct RangeCoverage {
+  int layers = 0;  // That would be in integers if their input had a range.
+  std::vector<const Node*> lacking;
+};
+RangeCoverage coverage_of(const Graph& optimized, const TensorRanges& ranges);
 
 }  // namespace planish

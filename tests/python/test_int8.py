@@ -1,7 +1,6 @@
 """INT8: calibration, its caches, quantised models and the accuracy budget."""
 
 import json
-import shutil
 
 import numpy as np
 import onnx
@@ -13,6 +12,7 @@ from test_detect import MODEL, PICTURE
 from test_eval import label_lines, write
 
 SHAPE = (1, 8, 12, 12)
+PICTURE_FILE = MODEL.with_suffix(".png")
 INT8 = ("--precision", "int8", "--no-tune")
 
 
@@ -113,6 +113,34 @@ def test_a_cache_reads_as_people_save_it(samples, build, error_of, tmp_path):
     assert len(errors) == 1 and errors.pop() < 0.05
 
 
+def test_a_cache_that_lacks_layers_says_which(samples, build, planish, tmp_path):
+    build("--calib", "samples", "--calib-cache", "c")
+    command = ("build", "net.onnx", "-o", "e", *INT8, "--device", "cpu", "--calib-cache", "c")
+    assert "no scale" not in planish(*command).stderr
+    lines = (tmp_path / "c").read_text().splitlines(keepends=True)
+    (tmp_path / "c").write_text("".join(line for line in lines if not line.startswith("x:")))
+    assert 'no scale for 1 of 4 layers, which stay in floating point; the first is "first"' in planish(*command).stderr
+
+
+@pytest.mark.parametrize("calibrated", [1, 5])
+def test_the_same_layers_are_in_integers_at_every_batch(calibrated, build, reported, tmp_path):
+    g = Graph()
+    pooled = g.GlobalAveragePool(g.Relu(g.Conv(g.input("x", ["n", 8, 6, 6]), noise(16, 8, 3, 3))))
+    onnx.save(g.model(g.Gemm(g.Flatten(pooled), noise(16, 24))), tmp_path / "net.onnx")
+    np.save(tmp_path / "x.npy", noise(calibrated, 8, 6, 6))
+    build("--calib", "x.npy")
+    for batch in 1, 5:
+        assert reported("bench", "e", "--no-tune", "--runs", 1, "--shape", f"{batch}x8x6x6")["int8_count"] == 2
+
+
+def test_a_folder_of_single_arrays_cannot_feed_several_inputs(samples, planish, tmp_path):
+    g = Graph()
+    onnx.save(
+        g.model(g.Conv(g.Add(g.input("x", SHAPE), g.input("y", SHAPE)), noise(8, 8, 1, 1))), tmp_path / "two.onnx"
+    )
+    assert "np.savez" in planish("build", "two.onnx", "-o", "e", *INT8, "--calib", "samples", status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
@@ -121,6 +149,9 @@ def test_a_cache_reads_as_people_save_it(samples, build, error_of, tmp_path):
         (("--calib", "wrong.npy"), 1, "wrong.npy"),
         (("--calib", "zeros.npz"), 1, 'no array "x"'),
         (("--calib-cache", "other"), 1, "no scale for any tensor"),
+        (("--calib-cache", "ends"), 1, "none of this model's 4 layers"),
+        (("--calib", "mistyped"), 1, 'no file or folder "mistyped"'),
+        (("--calib", PICTURE_FILE), 1, "in .npy or .npz files"),
         (("--calib-cache", "broken"), 1, "x: 0.0078"),
         (("--calib", "samples", "--calib-cache", "net.onnx"), 1, "will not replace"),
         (("--calib", "one.npy"), 1, "[8,12,12]"),
@@ -135,6 +166,7 @@ def test_what_cannot_calibrate_is_refused(flags, status, cause, samples, planish
     np.save(tmp_path / "one.npy", samples[0][0])
     np.savez(tmp_path / "zeros.npz", a=np.zeros(SHAPE, "f"), b=np.zeros(SHAPE, "f"))
     write(tmp_path, {"other": "TRT-8601-MinMax\ny: 3c010204\n", "broken": "TRT-8601-MinMax\nx: 0.0078\n"})
+    write(tmp_path, {"ends": f"TRT-8601-MinMax\n{network().graph.output[0].name}: 3c010204\n"})
     assert cause in planish("build", "net.onnx", "-o", "e", *INT8, *flags, status=status).stderr
     assert not (tmp_path / "e").exists() and onnx.load(tmp_path / "net.onnx")
 
@@ -202,11 +234,8 @@ def test_a_budget_reports_the_map_that_eval_gives(build, reported, tmp_path):
     assert budget["map50_95"] >= budget["fp32_map50_95"] - 0.01 > 0.5
 
 
-def test_yolov5n_keeps_its_accuracy(zoo, build, reported, layers_of, tmp_path):
-    (tmp_path / "first").mkdir()
-    for picture in sorted((zoo / "coco128/images/train2017").iterdir())[:32]:
-        shutil.copy(picture, tmp_path / "first")
-    build("--calib", "first", model=zoo / "yolov5n/yolov5n_static.onnx")
+def test_yolov5n_keeps_its_accuracy(zoo, build, reported, layers_of):
+    build("--calib", zoo / "coco128/images/train2017", "--max-images", 32, model=zoo / "yolov5n/yolov5n_static.onnx")
     for model, least in ("e", 0.335), (zoo / "yolov5n/yolov5n_qdq_int8.onnx", 0.325):
         assert sum(not layer["int8"] for layer in layers_of(model) if layer["op"] == "Conv") <= 4
         assert reported("eval", model, zoo / "coco128", "--no-tune")["map50_95"] >= least
