@@ -33,6 +33,7 @@ def dynamic(tmp_path):
     [
         ("", "command"),
         ("convert m", "convert"),
+        ("ray serve m", "Python package"),
         ("build m", "--output"),
         ("run m", "--output-dir"),
         ("detect m", "SOURCE"),

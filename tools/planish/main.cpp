@@ -18,6 +18,10 @@ int main(int argc, char** argv) {
       if (name == "trtexec") return trtexec(arguments);
       if (name == "onnx2trt") return onnx2trt(arguments);
     }
+    if (argc > 1 && std::string_view(argv[1]) == "ray") {
+      print_error("`planish ray` is part of the Python package: install that with its extra, [ray]");
+      return kBadUsage;
+    }
     return dispatch(argc, argv);
   } catch (const std::bad_alloc&) {
     print_error("out of memory");
