@@ -116,6 +116,10 @@ void Ffmpeg::take_line(const std::string& line) {
   if (line.starts_with("[image2pipe @")) return;
   std::string text = line.substr(line.find(' ', level) + 1);
   if (text.empty() || (!errors_.empty() && errors_.back() == text)) return;
+  // Later versions end with these, which would push the cause out.
+  if (!errors_.empty() &&
+      (text.starts_with("Error parsing options for") || text.starts_with("Error opening output files")))
+    return;
   if (errors_.size() == 2) errors_.erase(errors_.begin());
   errors_.push_back(std::move(text));
 }

@@ -165,8 +165,9 @@ def test_videos_are_batched_together(device, planish, tmp_path):
 
 
 def test_a_phones_video_is_turned_upright_and_keeps_its_times(clip, detect, tmp_path):
-    uneven = ["-vf", r"select=lt(n\,2)+eq(n\,7),transpose=clock", "-fps_mode", "passthrough"]
-    ffmpeg("-i", clip, *uneven, tmp_path / "side.mp4")
+    uneven = ["-vf", r"select=lt(n\,2)+eq(n\,7),transpose=clock"]
+    ffmpeg("-i", clip, *uneven, "-bf", 0, tmp_path / "side.mkv")  # Matroska keeps uneven times unasked.
+    ffmpeg("-i", tmp_path / "side.mkv", "-c", "copy", tmp_path / "side.mp4")
     contents = bytearray((tmp_path / "side.mp4").read_bytes())
     matrix = contents.rindex(b"tkhd") + 44
     contents[matrix : matrix + 20] = np.array([0, -1 << 16, 0, 1 << 16, 0], ">i4").tobytes()
