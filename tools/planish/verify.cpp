@@ -139,7 +139,9 @@ std::vector<Explanation> explain(const Engine& engine, const InputSet& inputs, c
 Verdict judge(const Engine& engine, const Samples& samples, const VerifyFlags& flags, int threads) {
   const onnx::Model& model = *engine.blueprint().model;
   // Later layers magnify a tie that a quantised model's engine rounds the other way.
-  const Precision coarsest = onnx::is_quantized(model.graph) ? Precision::kInt8 : engine.report().precision;
+  const auto quantizes = [](const onnx::Node& node) { return node.op_type.ends_with("QuantizeLinear"); };
+  const Precision coarsest =
+      std::ranges::any_of(model.graph.nodes, quantizes) ? Precision::kInt8 : engine.report().precision;
   Verdict verdict{flags.tolerance > 0 ? flags.tolerance : accuracy::usual_tolerance(model, coarsest),
                   std::vector<Deviation>(engine.interface().outputs.size())};
   Context context(engine);
