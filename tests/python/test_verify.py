@@ -58,8 +58,7 @@ def test_an_overflow_of_the_models_own_float16_is_not_blamed_on_planish(stored, 
         large = g.MatMul(large, np.eye(16, dtype=np.float16))
     onnx.save(g.model(g.Div(large, np.float16(5e4))), tmp_path / "net.onnx")
     (finding,) = verify("net.onnx", "--device", device, "--bisect", status=1)["findings"]
-    # Only a GPU stores float16 between layers, and so overflows too.
-    assert finding["cause"] == ("overflow" if stored and device == "cuda" else "model")
+    assert finding["cause"] == "model"
 
 
 def test_a_quantised_model_has_the_tolerance_of_int8(device, verify, tmp_path):
