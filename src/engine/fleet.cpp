@@ -51,10 +51,11 @@ TargetBuild build_for(const std::string& kind, Blueprint& blueprint, RuntimeOpti
 }
 
 void renew_targets(Blueprint& blueprint, const std::set<std::string>& fresh, const RuntimeOptions& options) {
-  const std::string own_cpu = make_target({.device = {Device::Kind::kCpu}, .threads = 1})->traits().kind;
   std::vector<std::string> stale;
   for (const TargetRecord& record : blueprint.targets)
     if (!fresh.contains(record.kind)) stale.push_back(record.kind);
+  if (stale.empty()) return;
+  const std::string own_cpu = make_target({.device = {Device::Kind::kCpu}, .threads = 1})->traits().kind;
   for (const std::string& kind : stale) {
     try {
       if (kind != own_cpu && std::ranges::count(target_kinds(), kind) == 0) fail("this machine is not of that kind");
