@@ -25,7 +25,11 @@ Profile small_shapes(const Model& model) {
   if (!shapes.dynamic()) return {};
   const Types usual = shapes.samples()[0];
   // Only a run shows whether later segments take a shape, so that risk needs a reason.
-  const auto must_shrink = [&] { return largest_result(shapes.first_stage(usual).graph) > kFewElements; };
+  std::optional<int64_t> usual_largest;
+  const auto must_shrink = [&] {
+    if (!usual_largest) usual_largest = largest_result(shapes.first_stage(usual).graph);
+    return *usual_largest > kFewElements;
+  };
   Profile best;
   int64_t least = INT64_MAX;
   for (const int64_t divisor : {5, 4, 2, 10, 20, 40}) {
