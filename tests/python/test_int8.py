@@ -12,7 +12,6 @@ from test_detect import MODEL, PICTURE
 from test_eval import label_lines, write
 
 SHAPE = (1, 8, 12, 12)
-PICTURE_FILE = MODEL.with_suffix(".png")
 INT8 = ("--precision", "int8", "--no-tune")
 
 
@@ -151,7 +150,7 @@ def test_a_folder_of_single_arrays_cannot_feed_several_inputs(samples, planish, 
         (("--calib-cache", "other"), 1, "no scale for any tensor"),
         (("--calib-cache", "ends"), 1, "none of this model's 4 layers"),
         (("--calib", "mistyped"), 1, 'no file or folder "mistyped"'),
-        (("--calib", PICTURE_FILE), 1, "in .npy or .npz files"),
+        (("--calib", PICTURE), 1, "in .npy or .npz files"),
         (("--calib-cache", "broken"), 1, "x: 0.0078"),
         (("--calib", "samples", "--calib-cache", "net.onnx"), 1, "will not replace"),
         (("--calib", "one.npy"), 1, "[8,12,12]"),
